@@ -219,6 +219,61 @@ class GraphCost(Record):
     intermediate_bytes: int
 
 
+class ResultGroup(Record):
+    """The results of a graph that have one shape and element type."""
+
+    first: str
+    """The name of the first."""
+    operations: tuple[str, ...]
+    """The kinds of operation that give them."""
+    shape: tuple[int, ...]
+    element: str
+    bytes: int
+    """Of each."""
+    count: int
+
+
+class WorkingSet(Record):
+    """What a chip's Neural Engine is reported to hold, and the results that are larger."""
+
+    chip: str
+    bytes: int
+    results_over: int
+    bytes_over: int
+    """The whole size of those results."""
+
+
+class Alignment(Record):
+    """Results whose last axis is not a multiple of 64 bytes, and what filling it up adds."""
+
+    unaligned_results: int
+    padding_bytes: int
+
+
+class FoundForm(Record):
+    """A form that others report as wrong or slow on devices."""
+
+    form: str
+    """Its name in `depthpack.graph.forms`. Later versions may add names."""
+    count: int = 1
+    first: str | None = None
+    """The first operation that has it. None for a form of the whole model."""
+
+
+class GraphAudit(Record):
+    """Counted from the saved program's declared shapes. Constants are not results."""
+
+    results: int
+    bytes: int
+    largest: tuple[ResultGroup, ...]
+    """The largest few, and the largest that a softmax gives."""
+    working_sets: tuple[WorkingSet, ...]
+    alignment: Alignment
+    forms: tuple[FoundForm, ...]
+    weights: dict[str, int]
+    """How many weights of convolutions and matrix products are stored in each precision."""
+
+
 class Preview(Record):
     """Small JPEG pictures of one verification photo, for the report."""
 
@@ -282,6 +337,8 @@ class VariantRecord(Record):
     rescaled: bool = False
     """Whether weights were scaled by powers of two, to keep results within fp16."""
     cost: GraphCost
+    audit: GraphAudit | None = None
+    """None in older manifests."""
     verification: Verification
     self_check: SelfCheck
     previews: tuple[Preview, ...] = ()

@@ -1,22 +1,24 @@
-"""`depthpack inspect`: tell what a checkpoint, .mlpackage, .mlmodelc or .aimodel is."""
+"""`depthpack inspect`: tell what a checkpoint, a built model or a release is."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from depthpack.checkpoints.checkpoint_summary import Summary, summarize_checkpoint
 from depthpack.checkpoints.keys import count_by_part
 from depthpack.cli import arguments
-from depthpack.cli.terminal import print_json, say
-from depthpack.errors import UsageError
+from depthpack.cli.terminal import print_json, say, warn
+from depthpack.errors import DepthpackError, UsageError
 from depthpack.families.catalog import ARCHITECTURES
 from depthpack.files import files_in
 from depthpack.interface import METADATA_KEY, Feature
+from depthpack.release.manifest import MANIFEST, REPORT
+from depthpack.targets import BY_SPECIFICATION
 from depthpack.text import byte_size
 
 _MODELS = (".mlpackage", ".mlmodelc", ".aimodel")
-_KINDS = "a checkpoint, .mlpackage, .mlmodelc or .aimodel"
+_KINDS = "a checkpoint, .mlpackage, .mlmodelc, .aimodel or release"
 _LABEL_WIDTH = 14
 
 
@@ -39,17 +41,22 @@ def run(args: argparse.Namespace) -> int:
     path = args.path
     if not path.exists():
         raise UsageError(f"{path} does not exist. Name {_KINDS}.")
-    summary: object
-    if (suffix := path.resolve().suffix.lower()) in _MODELS:
-        if args.architecture or args.backbone:
-            raise UsageError("--architecture and --backbone are for checkpoints. Leave them out.")
-        # coremltools takes seconds to import.
-        from depthpack.coreml.model_summary import summarize
+    suffix = path.resolve().suffix.lower()
+    is_release = suffix not in _MODELS and _is_release(path)
+    if (is_release or suffix in _MODELS) and (args.architecture or args.backbone):
+        raise UsageError("--architecture and --backbone are for checkpoints. Leave them out.")
+    if is_release:
+        from depthpack.cli.inspect_release import inspect_release
 
-        summary = model = _summarize_aimodel(path) if suffix == ".aimodel" else summarize(path)
-        # The embedded interface is for programs. `functions` has the same in short.
-        labels = {key: text for key, text in model["metadata"].items() if key != METADATA_KEY}
-        lines = _outline(model | {"metadata": labels})
+        inspect_release(path, as_json=args.json)
+        return 0
+    summary: object
+    lines: Iterable[str]
+    if suffix == ".aimodel":
+        summary = model = _summarize_aimodel(path)
+        lines = _model_lines(model)
+    elif suffix in _MODELS:
+        summary, lines = _inspect_core_ml(path)
     else:
         architecture = ARCHITECTURES.get(args.architecture)
         options = arguments.read_options_from(args)
@@ -60,6 +67,58 @@ def run(args: argparse.Namespace) -> int:
     else:
         say("\n".join(lines))
     return 0
+
+
+def _is_release(path: Path) -> bool:
+    """A checkpoint's folder may have a manifest.json of its own."""
+    if not path.is_dir():
+        return path.name == MANIFEST
+    if (manifest := path / MANIFEST).is_file():
+        return (path / REPORT).exists() or b'"swift_package"' in manifest.read_bytes()
+    return (path / "rehearsal" / MANIFEST).is_file()
+
+
+def _inspect_core_ml(path: Path) -> tuple[dict[str, Any], list[str]]:
+    from depthpack.cli.audit_lines import audit_as_json, function_lines
+    from depthpack.coreml.model_audit import audit_model
+
+    summary = _summarize_core_ml(path)
+    lines = list(_model_lines(summary))
+    try:
+        audits = audit_model(path)
+        lines += function_lines(audits)
+    except DepthpackError as error:
+        audits = {}
+        warn(f"There is no audit, since depthpack cannot read the program: {error}")
+    for name, function in summary["functions"].items():
+        function["audit"] = audit_as_json(audits.get(name))
+    return summary, lines
+
+
+def _summarize_core_ml(path: Path) -> dict[str, Any]:
+    """Of a package with a state, flexible shapes or the like, only enough for its audit."""
+    from depthpack.coreml.model_summary import summarize
+    from depthpack.coreml.package import read_package
+    from depthpack.graph.values import UnsupportedError
+
+    try:
+        return summarize(path)
+    except UnsupportedError as error:
+        model = read_package(path).model
+        if model.specificationVersion not in BY_SPECIFICATION:
+            raise
+        warn(f"{error} Only its audit follows.")
+        return {
+            "kind": "mlpackage",
+            "functions": {name: {} for name in sorted(model.mlProgram.functions)},
+            "metadata": dict(sorted(model.description.metadata.userDefined.items())),
+        }
+
+
+def _model_lines(model: dict[str, Any]) -> Iterator[str]:
+    # The embedded interface is for programs. `functions` has the same in short.
+    labels = {key: text for key, text in model["metadata"].items() if key != METADATA_KEY}
+    return _outline(model | {"metadata": labels})
 
 
 def _summarize_aimodel(path: Path) -> dict[str, Any]:

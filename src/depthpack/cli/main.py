@@ -26,7 +26,7 @@ COMMANDS = {
     "plan": "list the variants that a matrix would build",
     "build": "convert, verify, compile and package a matrix",
     "compile": "compile one .mlpackage to .mlmodelc",
-    "inspect": "tell what a checkpoint, .mlpackage or .mlmodelc is",
+    "inspect": "describe a checkpoint, a model or a release, and audit graphs",
     "repack": "rewrite a checkpoint in ComfyUI's or upstream's layout",
     "run": "run a built model on photos and video",
     "evaluate": "compare built variants on your own photos",

@@ -41,7 +41,7 @@ def summarize(path: Path, *, with_schemas: bool = False) -> dict[str, Any]:
             "metadata": described.get("userDefinedMetadata", {}),
         }
     except UnsupportedError as error:
-        raise DepthpackError(f"depthpack cannot describe {path}, which has {error}.") from None
+        raise UnsupportedError(f"depthpack cannot describe {path}, which has {error}.") from None
     except FileNotFoundError:
         raise DepthpackError(
             f"{path} has no metadata.json, as when a device compiled it. Inspect its .mlpackage."

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from depthpack.graph import audit_words
 from depthpack.interface import Feature, Interface
 from depthpack.license_terms import describe_license
 from depthpack.pictures.colours import DEPTH_COLOURS, ERROR_COLOURS, colorize
@@ -51,6 +52,7 @@ def render_report(manifest: Manifest, read: Callable[[str], bytes]) -> bytes:
         pictures={path: _picture(index, read(path)) for index, path in enumerate(paths)},
         products={v.record.id: v.product for v in lay_out(release, variants).variants},
         swift=usage_examples(release, variants),
+        words=audit_words,
         gradients={"depth": _gradient(DEPTH_COLOURS), "error": _gradient(ERROR_COLOURS)},
     )
     return printable(page).encode()
