@@ -25,6 +25,8 @@ _NON_COMMERCIAL = re.compile(
     r"|\bonly( \w+){0,3} (research|academic|educational|evaluation|personal|scientific)\b"
     r"|\b(research|academic) (use|licen[cs]e)\b|\bapple amlr\b"
 )
+# How permissive texts, such as CC0 and the Unlicense, allow commercial use.
+_GRANTS = re.compile(r"without limitation|commercial (and |or )+non ?commercial")
 # Copyleft, no derivatives, and limits on who may use a model or for what.
 _RESTRICTED = re.compile(
     r"\b([al]?gpl(v?\d)?|gfdl|mpl|epl|eupl|cddl|osl|sspl|busl|odbl|polyform|elastic"
@@ -53,6 +55,15 @@ def is_non_commercial(license: str) -> bool:
     """False does not mean that commercial use is allowed: see `is_permissive`."""
     is_restricted = classify_license(license) == "restricted"
     return is_restricted and bool(_NON_COMMERCIAL.search(_words(license)))
+
+
+def text_forbids_commerce(text: str) -> bool:
+    """Whether the whole text of a licence seems to. False proves nothing."""
+    return bool(_NON_COMMERCIAL.search(_GRANTS.sub("", _words(text))))
+
+
+def is_apache_text(text: str) -> bool:
+    return "apache license version 2 0" in _words(text)[:500] and not text_forbids_commerce(text)
 
 
 def needs_acceptance(license: str) -> bool:

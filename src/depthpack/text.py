@@ -1,5 +1,6 @@
 """Formatting shared by the terminal and the generated documents."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -24,6 +25,11 @@ def first_few(names: Sequence[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def decode_text(content: bytes) -> str:
+    """UTF-8, or the UTF-16 that Windows tools save, less any byte order mark."""
+    return content.decode(json.detect_encoding(content), "replace")
 
 
 def printable(text: str) -> str:

@@ -1,22 +1,42 @@
 """Which licence holds when a model is made from two checkpoints."""
 
 import re
+from functools import reduce
 from pathlib import Path
+
+import yaml
 
 from depthpack.families.catalog import published_architecture
 from depthpack.families.sources import Source
-from depthpack.license_terms import is_permissive
+from depthpack.license_terms import is_apache_text, is_permissive, text_forbids_commerce
+from depthpack.text import decode_text
 
-_CARD_LICENSE = re.compile(r"\A---\s*\n(?:(?!---).*\n)*?license:\s*(?:-\s+)?[\"']?([\w.+-]+)")
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---", re.DOTALL | re.MULTILINE)
+_LICENSE_ENTRY = re.compile(r"^[\"']?license[\"']?\s*:.*\n(?:[ \t#-].*\n|\n)*", re.MULTILINE)
 
 
 def stricter_license(own: str, backbone: str | None) -> str:
     """Where both restrict the model, in different ways, both hold."""
     if not backbone or is_permissive(backbone):
         return own
-    if backbone.casefold() in own.casefold().split(" and "):
+    if is_permissive(own):
+        return backbone
+    # AND binds more tightly than OR, which would offer a way around the other licence.
+    first, second = (f"({name})" if _offers_choice(name) else name for name in (own, backbone))
+    if f" and {second.casefold()} and " in f" and {first.casefold()} and ":
         return own
-    return backbone if is_permissive(own) else f"{own} AND {backbone}"
+    return f"{first} AND {second}"
+
+
+def _offers_choice(license: str) -> bool:
+    return "or" in re.sub(r"\([^()]*\)", "", license).casefold().split()
+
+
+def license_of_text(text: str, default: str) -> str:
+    """For a model that has a `license_file` and no `license`. Its text is what users get."""
+    if not is_permissive(default) or is_apache_text(text):
+        return default
+    return "LicenseRef-non-commercial" if text_forbids_commerce(text) else "LicenseRef-custom"
 
 
 def stated_license(source: Source) -> str | None:
@@ -27,9 +47,18 @@ def stated_license(source: Source) -> str | None:
 
 
 def card_license(card: Path) -> str | None:
-    """The licence in a model card's front matter."""
-    found = _CARD_LICENSE.match(card.read_text(encoding="utf-8-sig", errors="replace"))
-    if not found:
+    """The licence in a model card's front matter. Of several, all are taken to hold."""
+    text = re.sub(r"\r\n?", "\n", decode_text(card.read_bytes())).replace("\xa0", " ")
+    front = _FRONT_MATTER.match(text)
+    # This entry alone is parsed, so that a mistake in another does not hide it.
+    if not front or not (entry := _LICENSE_ENTRY.search(front[1])):
         return None
+    try:
+        value = yaml.load(entry[0], yaml.BaseLoader)["license"]
+    except (yaml.YAMLError, TypeError):
+        value = entry[0].partition(":")[2]
+    listed = value if isinstance(value, list) else [value]
+    names = filter(None, (" ".join(name.split()) for name in listed if isinstance(name, str)))
     # The hub writes SPDX's identifiers in lower case.
-    return found[1].upper() if found[1].startswith("cc-") else found[1]
+    found = [name.upper() if name.startswith("cc-") else name for name in names]
+    return reduce(stricter_license, found) if found else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from depthpack.checkpoints.damage import LookalikeError
-from depthpack.checkpoints.licensing import stated_license, stricter_license
+from depthpack.checkpoints.licensing import license_of_text, stated_license, stricter_license
 from depthpack.checkpoints.locating import FILE_SUFFIXES
 from depthpack.errors import UsageError, suggest
 from depthpack.families.architecture import Architecture
@@ -16,12 +16,13 @@ from depthpack.families.multiview.multiview_models import with_views
 from depthpack.families.sources import HubSource, LocalSource, ReadOptions, Source
 from depthpack.families.v2.v2_models import V2, with_max_depth
 from depthpack.families.v3.v3_models import V3
+from depthpack.license_terms import is_permissive, text_forbids_commerce
 from depthpack.matrix import fields
 from depthpack.matrix.build_plan import ModelPlan
 from depthpack.matrix.document import Location, Mistake, Node
 from depthpack.matrix.schema import ModelSection, ReadingSection, SourceSection
 from depthpack.pictures.file_types import others_in, pictures_in
-from depthpack.text import counted, first_few
+from depthpack.text import counted, decode_text, first_few
 
 MAX_PHOTOS = 32
 
@@ -41,7 +42,7 @@ class References:
     needs_weights: bool
     """A plan or a rehearsal can do without the checkpoints."""
     warnings: dict[Path, str] = field(default_factory=dict)
-    """By the folder of photos that each is about."""
+    """By the file or folder that each is about."""
 
     def line_at(self, location: Location) -> int:
         node = self.document.walk(location)[-1]
@@ -77,14 +78,15 @@ class References:
             options=options,
         )
         own = section.license or (section.checkpoint.license if section.checkpoint else None)
-        license = own or architecture.license
+        license, license_file = own or architecture.license, None
+        if section.license_file:
+            license_file = self._existing(section.license_file, (*at, "license_file"))
+            license = self._license_with(license_file, license, at, is_stated=bool(own))
         if backbone := self._source(section.backbone, (*at, "backbone"), architecture):
             stated = section.backbone.license if section.backbone else None
             options = replace(_read_options(section.backbone), license=stated or None)
             backbone = replace(backbone, options=options)
             license = stricter_license(license, stated_license(backbone))
-        file = section.license_file
-        license_file = self._existing(file, (*at, "license_file")) if file else None
         return ModelPlan(
             name, architecture, checkpoint or published, backbone, license, license_file
         )
@@ -107,6 +109,32 @@ class References:
             message = f"These are {len(found)} photos. Choose at most {MAX_PHOTOS}."
             self.report(next(iter(entries)), message)
         return tuple(found)
+
+    def _license_with(self, file: Path, license: str, at: Location, *, is_stated: bool) -> str:
+        """The licence's name, which must not promise more than the text that ships with it."""
+        if not os.path.isfile(file):
+            if os.path.exists(file):
+                self.report((*at, "license_file"), f"{file} is no file. Name the licence's text.")
+            return license
+        try:
+            text = decode_text(file.read_bytes())
+        except OSError as error:
+            self.report((*at, "license_file"), f"Cannot read {file}: {error.strerror}.")
+            return license
+        named = license if is_stated else license_of_text(text, license)
+        if not text.strip():
+            self.warnings[file] = f"{file} is empty, so the archives of {at[-1]} get no licence."
+        elif named != license:
+            self.warnings[file] = (
+                f"{file} is not the text of {license}, so the licence of {at[-1]} is recorded as "
+                f"{named}. Name it with `license:`."
+            )
+        elif is_permissive(license) and text_forbids_commerce(text):
+            self.warnings[file] = (
+                f"{file} seems to forbid commercial use, but {at[-1]} has `license: {license}`, "
+                "which the report and `publish` go by. Check that the two agree."
+            )
+        return named
 
     def _with_views(self, row: Architecture, section: ModelSection, at: Location) -> Architecture:
         if section.views is None:

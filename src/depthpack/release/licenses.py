@@ -1,5 +1,6 @@
 """The licence and notice that go into each archive."""
 
+import codecs
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from depthpack.license_terms import is_non_commercial as is_non_commercial
 from depthpack.records import Origin, ReleaseInfo, VariantRecord
 from depthpack.resources import TEMPLATES
 from depthpack.templating import environment
+from depthpack.text import decode_text
 
 APACHE = "Apache-2.0"
 
@@ -54,7 +56,10 @@ def archive_text(license: str, own_text: Path | None, backbone: Origin | None) -
     if not own_text:
         return license_text(license)
     if backbone and backbone.license and not is_permissive(backbone.license):
-        return license_text(backbone.license) + b"\n" + own_text.read_bytes()
+        content = own_text.read_bytes()
+        if content.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            content = decode_text(content).encode()
+        return license_text(backbone.license) + b"\n" + content
     return own_text
 
 
