@@ -4,7 +4,7 @@ import json
 import math
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -117,6 +117,7 @@ def decode_camera_file(text: str | bytes) -> tuple[Cameras, list[str], Axes]:
     try:
         document = json.loads(text)
         views, axes = document["cameras"], document.get("axes", "opencv")
+        axes = cast(Axes, str(axes).strip().lower())
         names = [str(view["name"]) for view in views]
         extrinsics = [_extrinsics_of(view, axes) for view in views]
         intrinsics = [view["intrinsics"] for view in views]

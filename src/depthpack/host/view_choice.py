@@ -1,6 +1,7 @@
 """Chooses well-spaced views from photos or a video, and finds the known camera of each."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -59,7 +60,8 @@ def read_poses(path: Path) -> Poses:
         poses = Poses(path, *decode_camera_file(path.read_bytes()))
     except UsageError as error:
         raise UsageError(f"--poses: {path} cannot be used. {error}") from None
-    if twice := [name for name, count in Counter(poses.names).items() if count > 1]:
+    counts = Counter(map(_compose, poses.names))
+    if twice := [name for name, count in counts.items() if count > 1]:
         raise UsageError(f"--poses: {path} has two cameras for {first_few(twice)}. Keep one.")
     return poses
 
@@ -72,10 +74,10 @@ def choose_photos(
         _check_enough(len(photos), count, "photos")
         chosen = [photos[index] for index in spread(np.arange(len(photos), dtype=float), count)]
         return Views([photo.name for photo in chosen], chosen, [])
-    by_name = {name: row for row, name in enumerate(poses.names)}
+    by_name = {_compose(name): row for row, name in enumerate(poses.names)}
     rows: dict[int, Path] = {}
     for photo in photos:
-        row = by_name.get(photo.name, by_name.get(photo.stem))
+        row = by_name.get(_compose(photo.name), by_name.get(_compose(photo.stem)))
         if row is not None and rows.setdefault(row, photo) != photo:
             raise PictureError(
                 f"{rows[row]} and {photo} both fit the camera {poses.names[row]!r}. Rename one."
@@ -87,6 +89,11 @@ def choose_photos(
     order = list(rows)
     picked = [order[index] for index in spread(poses.path_lengths(order), count)]
     return Views([rows[row].name for row in picked], [rows[row] for row in picked], picked)
+
+
+def _compose(name: str) -> str:
+    """A Mac's file names may have each accent as a character of its own."""
+    return unicodedata.normalize("NFC", name)
 
 
 def choose_frames(
