@@ -5,8 +5,8 @@
 #   secret   HF_TOKEN           for the hub, and for private or gated checkpoints
 #   secret   PUBLISH_TOKEN      only where the release or the Swift package goes to another repository
 #
-# The run's artifacts hold the names and thumbnails of the matrix's `verify.images`, for the
-# reviewer. Whoever can read this repository can download them. `publish` leaves them out.
+# Whoever can read this repository can download the run's artifacts. So they have no name or
+# thumbnail of your own photos, unless the matrix sets `verify.publish_images`.
 name: Release
 
 on:
@@ -157,9 +157,12 @@ jobs:
           flags=("${ids[@]/#/--only=}")
           if [[ $MODE == rehearse ]]; then flags+=(--rehearse); fi
           depthpack build --matrix "$MATRIX" --out "$RUNNER_TEMP/built" "${flags[@]}"
-          # Only this goes on. The archives hold the models.
+          # The archives hold the models, and the merge needs the room.
+          rm -r "$RUNNER_TEMP/built/models"
+          depthpack merge "$RUNNER_TEMP/built" --public --archives-only --out "$RUNNER_TEMP/built-public"
+          # Only this goes on.
           mkdir -p "$RUNNER_TEMP/parts/$PART"
-          cd "$RUNNER_TEMP/built"
+          cd "$RUNNER_TEMP/built-public"
           rm archives/*.swift.zip
           for name in manifest.json SHA256SUMS archives previews; do
             if [[ -e $name ]]; then mv "$name" "$RUNNER_TEMP/parts/$PART"; fi

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from depthpack.release.privacy import public_copy
+from depthpack.resources import VERIFICATION_PHOTOS
 from support import builds
 from support.cli import depthpack
 from support.fake_mac import fake_mac
@@ -49,6 +51,7 @@ def run_step(job, folder, expect=0, *, name=None, programs=None, **environment):
         text=True,
     )
     assert done.returncode == expect, done.stdout + done.stderr
+    assert "ward-seven" not in done.stdout + done.stderr, "the log names a private photo"
     return done.stdout
 
 
@@ -71,6 +74,14 @@ def write_program(folder, name, script):
 def disk_use(*folders):
     files = [path.stat() for folder in folders for path in folder.rglob("*") if path.is_file()]
     return sum({file.st_ino: file.st_size for file in files}.values())
+
+
+def shows_photo(folder):
+    return any(
+        path.suffix == ".jpg" or re.search(rb"ward-seven|base64,/9j/", path.read_bytes())
+        for path in folder.rglob("*")
+        if path.is_file()
+    )
 
 
 def test_the_default_matrix_fits_a_standard_runner(tmp_path):
@@ -96,7 +107,9 @@ def test_parts_become_the_release_of_one_machine_within_the_planned_disk(
         "sizes": [56],
         "precisions": ["fp16", "int8"],
         "swift": {"bundled": ["*-int8"]},
+        "verify": {"images": str(tmp_path / "ward-seven.jpg")},
     }
+    shutil.copy(VERIFICATION_PHOTOS[0], text["verify"]["images"])
     matrix = builds.write_matrix(tmp_path / "my models", json.dumps(text))
     assert "Name a destination" in run_step("plan", tmp_path, 2, MATRIX=matrix, MODE="publish")
     jobs, needs, _ = plan(tmp_path, matrix, DISK_GB=6)
@@ -107,10 +120,12 @@ def test_parts_become_the_release_of_one_machine_within_the_planned_disk(
     for index, job in enumerate(jobs):
         settings = {"ONLY": ",".join(job["only"]), "PART": index}
         run_step("build", tmp_path, MATRIX=matrix, MODE="publish", **settings)
-        used = disk_use(cache, tmp_path / "built", parts / str(index)) - before
+        built = [*tmp_path.glob("built*")]
+        used = disk_use(cache, *built, parts / str(index)) - before
         assert used + checkpoint.stat().st_size < needs[f"build ({job['name']})"] - 5.7e9
         before = disk_use(cache)
-        shutil.rmtree(tmp_path / "built")
+        for folder in built:
+            shutil.rmtree(folder)
         with fake_mac(tmp_path / f"mac{index}", units=("cpu",)):
             depthpack("verify", parts / str(index), "--only", settings["ONLY"])
     # On Linux the script signs nothing, and passes on what the fake Mac left.
@@ -121,7 +136,10 @@ def test_parts_become_the_release_of_one_machine_within_the_planned_disk(
     release = tmp_path / "release"
     assert disk_use(parts, release) < needs["merge and publish"] - 5.7e9
     depthpack("build", "--matrix", matrix, "--out", tmp_path / "whole")
-    assert (release / "SHA256SUMS").read_text() == (tmp_path / "whole/SHA256SUMS").read_text()
+    assert shows_photo(tmp_path / "whole")
+    assert not any(map(shows_photo, (parts, tmp_path / "signed", release)))
+    public = public_copy(tmp_path / "whole", tmp_path)
+    assert (release / "SHA256SUMS").read_text() == (public / "SHA256SUMS").read_text()
     assert not (release / "models").exists()
     depthpack("publish", release, "--folder", tmp_path / "www")
 

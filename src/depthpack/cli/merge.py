@@ -23,12 +23,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="to spare the disk, need and write no models/ folder, and link the parts' archives",
     )
+    parser.add_argument(
+        "--public",
+        action="store_true",
+        help="leave out your own photos as `publish` does, for a folder that others can download",
+    )
     arguments.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     out = args.out or default_folder(args.parts[0])
-    manifest = merge(args.parts, out, note, models=not args.archives_only)
+    manifest = merge(args.parts, out, note, models=not args.archives_only, public=args.public)
     for gap in manifest.gaps:
         note(f"The parts do not cover the matrix; {gap}.", "yellow")
     if args.json:

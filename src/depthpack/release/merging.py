@@ -15,6 +15,7 @@ from depthpack.release.assembly import Contents, all_files, assemble, join_conte
 from depthpack.release.evidence import keep_current, read_evidence, write_evidence
 from depthpack.release.integrity import checksum_problems
 from depthpack.release.manifest import Manifest, read_manifest
+from depthpack.release.privacy import withhold_photos
 from depthpack.release.versions import is_older
 
 _AGAIN = "Copy or build that part again."
@@ -35,9 +36,17 @@ def default_folder(part: Path) -> Path:
 
 
 def merge(
-    paths: Sequence[Path], out: Path, tell: Callable[[str], None], *, models: bool = True
+    paths: Sequence[Path],
+    out: Path,
+    tell: Callable[[str], None],
+    *,
+    models: bool = True,
+    public: bool = False,
 ) -> Manifest:
-    """Without `models`, the parts need no models/ folder and `out` gets none."""
+    """Without `models`, the parts need no models/ folder and `out` gets none.
+
+    With `public`, `out` has no more of the user's own photos than publishing would send.
+    """
 
     def on_wait() -> None:
         tell("Waiting for another depthpack command.")
@@ -62,8 +71,10 @@ def merge(
         # Where parts overlap they are equal, and `out` already has its own copy in place.
         held.sort(key=lambda pair: pair[0].path.samefile(out))
         chosen = {variant.id: (part, variant) for part, variant in held}.values()
+        withholds = public and not first.release.publish_images
         contents = join_contents(
-            _require_intact(part, variant, digests, unpacked) for part, variant in chosen
+            _require_intact(part, withhold_photos(v) if withholds else v, digests, unpacked)
+            for part, v in chosen
         )
         outdated = [variant.id for part, variant in chosen if variant.id in part.manifest.outdated]
 
