@@ -43,7 +43,7 @@ def _assemble(
 ):
     """Two variants, of which the first is bundled. `variant` changes the record of each."""
     source = Origin(kind="hub", name="depth-anything/DA3-SMALL", sha256=samples.digest("small"))
-    ours = {"photos": (VERIFICATION_PHOTOS[0].name,)}
+    ours = {"photos": tuple(photo.name for photo in VERIFICATION_PHOTOS)}
     verification = samples.variant().verification.model_copy(update=ours)
     changes = {"source": source, "verification": verification} | (variant or {})
     records = [

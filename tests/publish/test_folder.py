@@ -1,12 +1,25 @@
+import hashlib
 import json
+import re
+import shutil
 
 import pytest
 from released.workspace import furnish
 
 from depthpack.publish import to_folder as folder
+from depthpack.release import report
+from support.builds import checksums
 from support.cli import depthpack
 
-from .samples import DOWNLOADED, FIRST, contents, public_files, without_pages, write_release
+from .samples import (
+    DOWNLOADED,
+    FIRST,
+    contents,
+    public_files,
+    sign_off,
+    without_pages,
+    write_release,
+)
 
 
 def test_an_interrupted_copy_leaves_no_half_file_and_resumes(tmp_path, monkeypatch):
@@ -75,12 +88,82 @@ def test_another_packages_index_stays(tmp_path):
     assert before.items() < contents(www).items()
 
 
-def test_a_release_by_the_first_version_is_copied_with_a_warning(tmp_path):
+def test_a_release_by_the_first_version_shows_no_private_picture(server, tmp_path):
     release, www = furnish(tmp_path) / "release", tmp_path / "www"
     outcome = depthpack("publish", release, "--folder", www, "--json")
     (warning,) = outcome.json()["warnings"]
-    assert "photo.png" in warning and "photo.png" in outcome.err
+    assert "photo.png" in warning and "depthpack merge" in warning and warning in outcome.err
     sent, files = outcome.json()["destinations"]["folder"], without_pages(contents(www))
-    assert files == contents(tmp_path / "download") and set(sent["files"]) == files.keys()
-    assert sent["bytes"] == sum(map(len, files.values()))
+    assert set(sent["files"]) == files.keys() and sent["bytes"] == sum(map(len, files.values()))
     assert sent["pages"] == ["RELEASE.md", "VERSIONS.md", "versions.json"]
+    assert b"base64,/9j/" in (release / "report.html").read_bytes()
+    assert not any(b"base64," in content for content in files.values())
+    assert [name for name, data in contents(www).items() if b"photo.png" in data] == [
+        "manifest.json"
+    ]
+    assert len(checksums(www).splitlines()) == len(files) - 2
+    assert "has every file" in depthpack("publish", release, "--folder", www).out
+    depthpack("verify", f"{server.url}/www", "--files-only")
+
+    for other in (files["report.html"][:-1], (release / "report.html").read_bytes()):
+        (www / "report.html").write_bytes(other)
+        assert "report.html has changed" in depthpack("verify", www, "--files-only", expect=1).err
+
+
+def test_only_a_first_version_may_have_another_report_than_its_manifest_lists(tmp_path):
+    depthpack("publish", write_release(tmp_path / "dist"), "--folder", www := tmp_path / "www")
+    (www / "report.html").write_bytes(b"")
+    line = f"{hashlib.sha256().hexdigest()}  report.html"
+    sums = www / "SHA256SUMS"
+    sums.write_text(re.sub(r"\w+  report.html", line, sums.read_text()))
+    assert "report.html has 0 bytes" in depthpack("verify", www, "--files-only", expect=1).err
+
+
+def test_thumbnails_that_are_already_there_can_be_taken_down(tmp_path):
+    release, www = furnish(tmp_path) / "release", tmp_path / "download"
+    flags = ["publish", release, "--folder", www]
+    assert "already has the names and thumbnails" in depthpack(*flags).err
+    (www / "report.html").unlink()
+    assert "SHA256SUMS there" in depthpack(*flags, expect=1).err
+    (www / "SHA256SUMS").unlink()
+    depthpack(*flags)
+    assert checksums(www) and b"base64," not in (www / "report.html").read_bytes()
+
+
+def test_a_merge_makes_a_release_by_the_first_version_wholly_private(tmp_path):
+    release, new, www = furnish(tmp_path) / "release", tmp_path / "new", tmp_path / "www"
+    depthpack("merge", release, "--out", new)
+    assert not depthpack("publish", new, "--folder", www, "--json").json()["warnings"]
+    files = contents(www)
+    assert not any(b"photo.png" in data or b"base64,/9j/" in data for data in files.values())
+    models = [*release.glob("archives/*.ml*.zip")]
+    assert models and all(files[path.name] == path.read_bytes() for path in models)
+    assert checksums(www)
+
+
+def test_a_later_depthpack_can_add_the_sign_off_of_a_private_release(tmp_path, monkeypatch):
+    private = {"variant": {"calibration": ("nursery.jpg",)}, "signed": False}
+    release, www = write_release(tmp_path / "dist", **private), tmp_path / "www"
+    depthpack("publish", release, "--folder", www, "--without-mac")
+    other = write_release(tmp_path / "other", **private, author="Somebody else")
+    sign_off(release)
+    monkeypatch.setattr(report, "render_report", lambda *_: b"A later design")
+    assert "keeps its earlier report.html" in depthpack("publish", release, "--folder", www).err
+    assert (www / "evidence.json").exists() and checksums(www)
+    error = depthpack("publish", other, "--folder", www, "--without-mac", expect=1).err
+    assert "other bytes" in error
+
+
+def test_deleting_a_build_that_was_copied_by_hand(tmp_path):
+    release, www = furnish(tmp_path) / "release", tmp_path / "www"
+    shutil.copytree(release, www / "1.2.0")
+    (www / "1.2.0/archives/mine.txt").write_text("mine")
+    flags = ["withdraw", "1.2.0", "--reason", "Bad", "--delete", "--folder", www / "{version}"]
+    depthpack(*flags)
+    kept = {"manifest.json", "SHA256SUMS", "evidence.json", "withdrawn.json", "RELEASE.md"}
+    assert contents(www / "1.2.0").keys() == kept | {"archives/mine.txt"}
+    assert {path.name for path in (www / "1.2.0").iterdir()} == kept | {"archives"}
+
+    before = contents(release)
+    (www / "1.2.0/models").symlink_to(release / "models")
+    assert "models is a link" in depthpack(*flags).err and contents(release) == before

@@ -166,6 +166,26 @@ def test_wrong_withdrawals_change_nothing(host, remote, tmp_path):
     assert "www/{version}" in error.err and host.everything() == before
 
 
+def test_withdrawing_a_successor_points_to_the_notice_that_names_it(host):
+    host.publish("1.0.0")
+    host.publish("1.1.0")
+    host.withdraw("1.0.0", "--reason", "Old", "--successor", "1.1.0")
+    assert "Withdraw 1.0.0 again" in host.withdraw("1.1.0", "--reason", "Worse").err
+
+
+@in_a_folder
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_pages_and_notices_that_an_editor_saved(host, encoding, tmp_path):
+    host.publish("1.0.0")
+    index, notice = tmp_path / "www/versions.json", tmp_path / "www/1.0.0/withdrawn.json"
+    index.write_text(json.dumps(json.loads(index.read_text())), encoding)
+    page = index.with_name("VERSIONS.md")
+    page.write_text(page.read_text(), encoding, newline="\r\n")
+    notice.write_text('{"version": "v1.0.0", "reason": "By hand"}', encoding)
+    assert "keeps its own" not in host.publish("1.1.0").err
+    assert json.loads(index.read_bytes())["latest"] == "1.1.0" and "By hand" in page.read_text()
+
+
 def test_the_page_shows_a_later_sign_off(host, tmp_path):
     release = write_release(tmp_path / "dist", signed=False)
     flags = [f"--{host.kind}", host.target]

@@ -41,6 +41,21 @@ def test_a_photo_under_a_built_in_name_is_private(built_in):
     assert withhold_photos(record).calibration == built_in.calibration
 
 
+def test_without_a_hash_only_the_whole_built_in_set_is_public(built_in):
+    record = built_in.model_copy(update={"inputs": {}})
+    assert exposed_photos(made_up([record])) == []
+    one = record.verification.model_copy(update={"photos": ("coffee.jpg",)})
+    record = record.model_copy(update={"verification": one})
+    assert exposed_photos(made_up([record])) == ["coffee.jpg"]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_public_merge_follows_the_matrix(allowed, tmp_path):
+    out = write_release(tmp_path / "out", variant=CALIBRATED, publish_images=allowed)
+    depthpack("merge", out, "--public", "--out", tmp_path / "new")
+    assert any(b"nursery" in data for data in contents(tmp_path / "new").values()) == allowed
+
+
 def test_the_names_of_calibration_photos_stay_private(tmp_path):
     out = write_release(tmp_path / "out", variant=CALIBRATED)
     assert b"nursery" in (out / "report.html").read_bytes()

@@ -21,6 +21,9 @@ from depthpack.text import first_few
 Announce = Callable[[str], None]
 """Takes a line that tells what is happening now."""
 
+_REWRITTEN = {MANIFEST, REPORT, CHECKSUMS}
+"""The files that publishing writes anew, where a build has private photos."""
+
 
 @dataclass(frozen=True)
 class Publication:
@@ -40,7 +43,7 @@ class Publication:
     needs_login: bool = False
     """Whether `release.url` is a private repository, which has checked the files by itself."""
     original: Path | None = None
-    """The build's folder, where `folder` is a copy of it without private photos."""
+    """The build's folder, where `files` leave out private photos that it has."""
 
     @property
     def version(self) -> str:
@@ -77,20 +80,19 @@ def compare(
     place: str,
     present: Collection[str],
     is_same: Callable[[str, File], bool],
+    held: Manifest | None,
 ) -> tuple[dict[str, File], tuple[str, ...]]:
-    """The files that a host lacks, and remarks. Raises if it has any with other bytes."""
+    """The files that a host lacks, and remarks. Raises if it has any with other bytes.
+
+    `held` is the host's manifest of this version.
+    """
     files = publication.files
     differing = [name for name in files if name in present and not is_same(name, files[name])]
     # Each sign-off measures other times, which makes no other release.
     conflicts = [name for name in differing if name != EVIDENCE]
-    # depthpack 0.1 published the build's own list.
-    if CHECKSUMS in conflicts and is_same(
-        CHECKSUMS, Digests().file(publication.folder / CHECKSUMS)
-    ):
-        conflicts.remove(CHECKSUMS)
     if publication.original and any(
         name in conflicts and is_same(name, Digests().file(publication.original / name))
-        for name in (MANIFEST, REPORT)
+        for name in _REWRITTEN
     ):
         raise DepthpackError(
             f"{place} already has this release WITH the names and thumbnails of your own photos, "
@@ -99,10 +101,28 @@ def compare(
             "and publish again; the host's history may still keep them. To leave them up, do not "
             "name this destination."
         )
+    # depthpack 0.1 published the build's own list.
+    if CHECKSUMS in conflicts and is_same(
+        CHECKSUMS, Digests().file(publication.folder / CHECKSUMS)
+    ):
+        conflicts.remove(CHECKSUMS)
+    if MANIFEST in conflicts and set(present) >= _REWRITTEN and _is_rewritten(publication, held):
+        conflicts = [name for name in conflicts if name not in _REWRITTEN]
     if conflicts:
         raise overwrite_error(publication, place, first_few(conflicts[::-1]))
     remarks = tuple(f"{place} keeps its earlier {name}." for name in differing)
     return {name: file for name, file in files.items() if name not in present}, remarks
+
+
+def _is_rewritten(publication: Publication, held: Manifest | None) -> bool:
+    """Whether another depthpack took the photos out of the same build, with its own report."""
+    if not publication.original or not held:
+        return False
+    ours, theirs = (
+        m.model_dump() | {"artifacts": [a for a in m.artifacts if a.path != REPORT]}
+        for m in (publication.manifest, held)
+    )
+    return ours == theirs
 
 
 def overwrite_error(publication: Publication, place: str, what: str) -> DepthpackError:

@@ -26,7 +26,8 @@ INDEX_PAGE = "VERSIONS.md"
 _MARK = (
     "<!-- depthpack wrote this page and keeps it current. Delete this line to keep your edits. -->"
 )
-_OURS = re.compile(rb'^<!-- depthpack wrote this |^  "generator": "depthpack"', re.MULTILINE)
+# An editor or a formatter may have changed the white space.
+_OURS = re.compile(r'(^|\r)\s*<!--\sdepthpack\swrote\sthis\s|"generator"\s*:\s*"depthpack"', re.M)
 # The hub rejects a card whose `license` is not on its list.
 _HUB_LICENSES = {
     *("apache-2.0", "mit", "bsd-2-clause", "bsd-3-clause", "cc0-1.0"),
@@ -56,7 +57,7 @@ def outdated_pages(
 ) -> tuple[dict[str, bytes], tuple[str, ...]]:
     """Those that must be written, and remarks on those that someone else wrote, which stay."""
     present = {path: read(path) for path in wanted}
-    foreign = [path for path, old in present.items() if old and not _OURS.search(old)]
+    foreign = [p for p, old in present.items() if old and not _OURS.search(text.decode_text(old))]
     changed = {p: new for p, new in wanted.items() if p not in foreign and present[p] != new}
     return changed, tuple(
         f"{place} keeps its own {path}, which depthpack did not write." for path in foreign

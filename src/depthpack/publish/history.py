@@ -67,6 +67,11 @@ def find(history: History, version: str) -> Published | None:
     return next((entry for entry in history if entry.version == version), None)
 
 
+def find_manifest(history: History, version: str) -> Manifest | None:
+    entry = find(history, version)
+    return entry.manifest if entry else None
+
+
 def put(history: History, entry: Published) -> list[Published]:
     return in_order([*(other for other in history if other.version != entry.version), entry])
 

@@ -13,10 +13,10 @@ from depthpack.files import locked
 from depthpack.publish import guards, to_folder, to_git, to_github, to_hub
 from depthpack.publish.delivery import Announce, Delivery, Publication
 from depthpack.publish.retraction import Retraction
-from depthpack.publish.shipping import published_files
+from depthpack.publish.shipping import files_without_thumbnails, published_files
 from depthpack.release.evidence import EVIDENCE, read_evidence
-from depthpack.release.manifest import CHECKSUMS, Manifest, read_manifest
-from depthpack.release.privacy import exposed_photos, predates_privacy, public_copy
+from depthpack.release.manifest import CHECKSUMS, MANIFEST, REPORT, Manifest, read_manifest
+from depthpack.release.privacy import MERGE_ADVICE, exposed_photos, public_copy
 from depthpack.release.withdrawal import Withdrawal
 from depthpack.text import first_few
 
@@ -95,16 +95,12 @@ def prepare(
         manifest, photos = publication.manifest, first_few(exposed_photos(built))
         if photos:
             publication = replace(publication, original=folder)
-        is_copied_whole = bool(photos) and predates_privacy(built)
-        warnings = []
-        if is_copied_whole and "folder" in targets:
-            warnings.append(
-                f"WARNING: depthpack 0.1 built this release, and --folder copies it as it is, with "
-                f"the names and thumbnails of your own photos: {photos}. Its {CHECKSUMS} names "
-                "files that are not copied. Build it again before you serve that folder."
-            )
-        if photos and not (is_copied_whole and targets.keys() == {"folder"}):
-            others = " at the other destinations" * (is_copied_whole and "folder" in targets)
+        for_folder, warnings = None, []
+        if photos and built.predates_privacy and "folder" in targets:
+            for_folder, warning = _keep_first_manifest(folder, targets["folder"], scratch, options)
+            warnings.append(warning)
+        if photos and not (for_folder and targets.keys() == {"folder"}):
+            others = " at the other destinations" if for_folder else ""
             remarks.append(
                 f"Your own photos stay here: the manifest and report{others} leave them out. "
                 "`verify: publish_images: true` in the matrix would send them."
@@ -114,11 +110,7 @@ def prepare(
         for kind, destination in DESTINATIONS.items():
             if kind not in targets:
                 continue
-            sent = publication
-            if kind == "folder" and is_copied_whole:
-                sent = _publication(folder, scratch / "whole", options)
-                own_list = {CHECKSUMS: Digests().file(folder / CHECKSUMS)}
-                sent = replace(sent, files={**sent.files, **own_list})
+            sent = for_folder if for_folder and kind == "folder" else publication
             delivery = deliveries[kind] = destination.prepare(targets[kind], sent)
             if delivery.private and delivery.url == manifest.release.url:
                 publication = replace(publication, needs_login=True)
@@ -174,6 +166,27 @@ def _publication(folder: Path, scratch: Path, options: Options) -> Publication:
         options.patience,
         options.allow_break,
         options.private,
+    )
+
+
+def _keep_first_manifest(
+    folder: Path, target: str, scratch: Path, options: Options
+) -> tuple[Publication, str]:
+    """What --folder gets of a release by depthpack 0.1 that has private photos, and a warning."""
+    whole = _publication(folder, scratch / "whole", options)
+    photos = first_few(exposed_photos(whole.manifest))
+    place = to_folder.find_folder(target, whole.version)
+    report = whole.files[REPORT]
+    if Digests().holds(place / REPORT, report.bytes, report.sha256):
+        return whole, (
+            f"WARNING: {place} already has the names and thumbnails of your own photos: {photos}. "
+            f"depthpack never replaces a file. To take the thumbnails down, delete {REPORT} and "
+            f"{CHECKSUMS} there and publish again."
+        )
+    files = files_without_thumbnails(folder, whole.manifest, scratch / "cleaned")
+    return replace(whole, files=files, original=folder), (
+        f"WARNING: depthpack 0.1 built this release, so --folder copies its {MANIFEST} as it is, "
+        f"with the names of your own photos: {photos}. No picture of them goes out. {MERGE_ADVICE}"
     )
 
 

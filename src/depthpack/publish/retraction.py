@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from depthpack.errors import DepthpackError
-from depthpack.publish.history import History, Published, find
-from depthpack.release.manifest import MANIFEST, REPORT
+from depthpack.publish.history import RECORDS, History, Published, find
+from depthpack.release.manifest import CHECKSUMS, MANIFEST, REPORT
 from depthpack.release.withdrawal import WITHDRAWN, Withdrawal, withdrawal_bytes
 
 
@@ -33,6 +33,15 @@ class Retraction:
                 raise DepthpackError(f"{place}: {named.withdrawal} Name another successor.")
         return replace(entry, withdrawal=self.withdrawal)
 
+    def remarks(self, place: str, history: History) -> tuple[str, ...]:
+        """On earlier withdrawals that send people to the version which now goes too."""
+        return tuple(
+            f"{place}: the withdrawal of {entry.version} still tells people to use "
+            f"{self.version}. Withdraw {entry.version} again, with another --successor."
+            for entry in history
+            if self.withdrawal and entry.withdrawal and entry.withdrawal.successor == self.version
+        )
+
     @property
     def marker(self) -> dict[str, bytes]:
         return {WITHDRAWN: withdrawal_bytes(self.withdrawal)} if self.withdrawal else {}
@@ -48,4 +57,7 @@ class Retraction:
                 )
             paths = (PurePosixPath(artifact.path) for artifact in entry.manifest.artifacts)
             doomed |= {REPORT, *(path.name for path in paths if path.parent.name == "archives")}
+            # A build that was copied by hand has its folders, with the models and photos in them.
+            doomed |= {artifact.path for artifact in entry.manifest.artifacts}
+            doomed -= {*RECORDS, CHECKSUMS}
         return sorted(doomed.intersection(present))

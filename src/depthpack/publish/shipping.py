@@ -8,6 +8,7 @@ from depthpack.files import write_file
 from depthpack.release.evidence import EVIDENCE
 from depthpack.release.integrity import locate, needed_archives
 from depthpack.release.manifest import CHECKSUMS, MANIFEST, REPORT, Manifest, checksum_bytes
+from depthpack.release.privacy import clean_first_report
 
 
 def published_files(folder: Path, manifest: Manifest, scratch: Path) -> dict[str, File]:
@@ -28,3 +29,18 @@ def published_files(folder: Path, manifest: Manifest, scratch: Path) -> dict[str
     if (folder / EVIDENCE).exists():
         files[EVIDENCE] = Digests().file(folder / EVIDENCE)
     return files | {CHECKSUMS: Digests().file(scratch / CHECKSUMS)} | last
+
+
+def files_without_thumbnails(folder: Path, manifest: Manifest, scratch: Path) -> dict[str, File]:
+    """For --folder, of a release by depthpack 0.1 that shows private photos.
+
+    Scripts written for that version rely on the manifest's bytes, the list of files and their
+    total size. So the manifest stays, and spaces at the end of the report make up the size.
+    """
+    files = published_files(folder, manifest, scratch)
+    size = files[REPORT].bytes + (folder / CHECKSUMS).stat().st_size - files[CHECKSUMS].bytes
+    write_file(scratch / REPORT, clean_first_report(folder, manifest).ljust(size))
+    files[REPORT] = Digests().file(scratch / REPORT)
+    hashes = {name: f.sha256 for name, f in files.items() if name not in (CHECKSUMS, EVIDENCE)}
+    write_file(scratch / CHECKSUMS, checksum_bytes(hashes))
+    return files | {CHECKSUMS: Digests().file(scratch / CHECKSUMS)}

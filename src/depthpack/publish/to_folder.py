@@ -1,5 +1,6 @@
 """A folder for a web server. The versions lie side by side, with the index above them."""
 
+import contextlib
 import json
 import os
 import re
@@ -82,6 +83,11 @@ class _Site:
             write_file(self.root / path, content)
 
 
+def find_folder(target: str, version: str) -> Path:
+    site = _find_site(target, version)
+    return site.root / site.location(version)
+
+
 def prepare(target: str, publication: Publication) -> Delivery:
     site = _find_site(target, publication.version)
     location = site.location(publication.version)
@@ -96,7 +102,11 @@ def prepare(target: str, publication: Publication) -> Delivery:
         remarks = history.check_succession(publication, str(site.root), found)
         present = [name for name in publication.files if os.path.lexists(folder / name)]
         missing, kept = compare(
-            publication, str(folder), present, lambda name, file: _holds(folder / name, file)
+            publication,
+            str(folder),
+            present,
+            lambda name, file: _holds(folder / name, file),
+            history.find_manifest(found, publication.version),
         )
         return history.as_published(publication, found, location), missing, remarks + kept
 
@@ -129,13 +139,18 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
             f"{site.root} holds no release. Give --folder as you gave it to `publish`, such as "
             f"'{site.root}/{_PLACEHOLDER}'."
         )
-    entry = retraction.apply(str(site.root), site.read_history())
+    found = site.read_history()
+    entry = retraction.apply(str(site.root), found)
     folder = site.root / entry.location
     for place in (folder, site.root):
         _check_writable(place)
     marker = {n: new for n, new in retraction.marker.items() if _read(folder / n) != new}
-    deletions = retraction.deletions(entry, os.listdir(folder))
+    files, links = _list_files(folder)
+    deletions = retraction.deletions(entry, files)
     changed_pages, remarks = site.outdated_pages(entry)
+    remarks += retraction.remarks(str(site.root), found)
+    if retraction.delete:
+        remarks += tuple(f"{link} is a link to a folder, whose files stay." for link in links)
 
     def send(tell: Announce) -> None:
         with locked(site.root):
@@ -144,6 +159,9 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
             for name in deletions:
                 tell(f"Deleting {folder / name}")
                 (folder / name).unlink(missing_ok=True)
+                for parent in Path(name).parents[:-1]:
+                    with contextlib.suppress(OSError):
+                        (folder / parent).rmdir()
             site.write_pages(entry)
 
     return Delivery(
@@ -154,6 +172,15 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
         deletions=tuple(deletions),
         pages=sizes(changed_pages),
     )
+
+
+def _list_files(folder: Path) -> tuple[list[str], list[Path]]:
+    """The paths below `folder`, and its links to folders. Another release may need their files."""
+    files, links = [], []
+    for parent, folders, names in os.walk(folder):
+        files += [Path(parent, name).relative_to(folder).as_posix() for name in names]
+        links += [Path(parent, name) for name in folders if Path(parent, name).is_symlink()]
+    return files, links
 
 
 def _find_site(target: str, version: str) -> _Site:

@@ -144,6 +144,7 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
     entry = retraction.apply(remote.place, index.history)
     removed, verb = ([], "Withdraw") if entry.withdrawal else ([WITHDRAWN], "Reinstate")
     updates, changed, remarks = index.update(entry, retraction.marker, removed, f"{verb} {version}")
+    remarks += retraction.remarks(remote.place, index.history)
     tags = _tags_of(remote, version)
     doomed = tags if retraction.delete else []
     for name in doomed:

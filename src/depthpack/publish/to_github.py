@@ -141,6 +141,7 @@ def prepare(target: str, publication: Publication) -> Delivery:
         place,
         [name for name, asset in assets.items() if asset["state"] == "uploaded"],
         lambda name, file: _is_same(repository, assets[name], file),
+        history.find_manifest(held, publication.version),
     )
     entry = history.as_published(publication, held, tag)
     if found and found.get("immutable") and pending:
@@ -208,6 +209,7 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
             f"{place} is immutable, so only its title and notes change. Apps, `verify` and "
             "`diff` cannot see a withdrawal there.",
         )
+    remarks += retraction.remarks(about["html_url"], held)
     title = (release["name"] or entry.location).removesuffix(_WITHDRAWN_TITLE)
     wording = {
         "name": title + _WITHDRAWN_TITLE * bool(entry.withdrawal),

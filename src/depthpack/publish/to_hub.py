@@ -98,6 +98,7 @@ def prepare(target: str, publication: Publication) -> Delivery:
             f"{place}/tree/main/{version}",
             present,
             lambda name, file: _is_same(present[name], file),
+            history.find_manifest(found, version),
         )
         entry = history.as_published(publication, found, version)
         changed_pages, kept_pages = hub.outdated_pages(entry, found)
@@ -132,6 +133,7 @@ def prepare_withdrawal(target: str, retraction: Retraction) -> Delivery:
         found = hub.read_history()
         entry = retraction.apply(hub.place, found)
         changed_pages, remarks = hub.outdated_pages(entry, found)
+        remarks += retraction.remarks(hub.place, found)
         marker = {f"{version}/{name}": content for name, content in retraction.marker.items()}
         marker = {path: new for path, new in marker.items() if hub.read(path) != new}
     deletions = [f"{version}/{n}" for n in retraction.deletions(entry, hub.files_of(version))]

@@ -37,8 +37,27 @@ def recheck(
     folder: Path, manifest: Manifest, artifacts: Iterable[Artifact] | None = None
 ) -> list[Problem]:
     """What is wrong with `SHA256SUMS` and with `artifacts`, by default all of the manifest's."""
-    chosen = manifest.artifacts if artifacts is None else artifacts
-    return checksum_problems(folder, manifest) + file_problems(folder, list(chosen))
+    chosen = list(manifest.artifacts if artifacts is None else artifacts)
+    if cleaned := find_cleaned_report(folder, manifest):
+        chosen = [cleaned if artifact.path == REPORT else artifact for artifact in chosen]
+    return checksum_problems(folder, manifest) + file_problems(folder, chosen)
+
+
+def find_cleaned_report(folder: Path, manifest: Manifest) -> Artifact | None:
+    """The report that `publish --folder` puts beside a manifest of depthpack 0.1.
+
+    That manifest stays as it was built, so only `SHA256SUMS` has the hash of this report.
+    """
+    if not manifest.predates_privacy:
+        return None
+    try:
+        found, size = read_checksums(folder), (folder / REPORT).stat().st_size
+    except (OSError, ValueError):
+        return None
+    is_built = any(a.path == REPORT and a.sha256 == found.get(REPORT) for a in manifest.artifacts)
+    if is_built or not _is_published_list(found, manifest):
+        return None
+    return Artifact(path=REPORT, bytes=size, sha256=found[REPORT])
 
 
 def extra_files(folder: Path, manifest: Manifest, part: str) -> list[Problem]:
@@ -94,6 +113,8 @@ def _is_published_list(found: Mapping[str, str], manifest: Manifest) -> bool:
         for artifact in manifest.artifacts
         if artifact.path == REPORT or artifact.path.startswith("archives/")
     }
+    if manifest.predates_privacy:
+        sent.pop(REPORT, None)  # See `find_cleaned_report`.
     archives = (a.path for v in manifest.variants for a in needed_archives(manifest, v).values())
     needed = {
         path.removeprefix("archives/") for path in (*archives, manifest.swift_archive, REPORT)

@@ -56,6 +56,11 @@ class Manifest(Record):
         return not self.missing and not self.outdated
 
     @property
+    def predates_privacy(self) -> bool:
+        """Whether depthpack 0.1 wrote it. Scripts rely on --folder copying those byte for byte."""
+        return "publish_images" not in self.release.model_fields_set
+
+    @property
     def gaps(self) -> list[str]:
         """What keeps the release from being complete, in words."""
         states = {"not built": self.missing, "out of date": self.outdated}

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 
 from depthpack.errors import DepthpackError, UsageError
 from depthpack.records import Artifact
-from depthpack.release.manifest import MANIFEST, Manifest, parse_manifest, read_manifest
+from depthpack.release.manifest import MANIFEST, REPORT, Manifest, parse_manifest, read_manifest
 from depthpack.release.versions import is_version, supersedes
 from depthpack.release.withdrawal import WITHDRAWN, Withdrawal, read_withdrawal
 
@@ -73,8 +73,10 @@ class Server:
     def download_artifact(self, artifact: Artifact, folder: Path) -> None:
         """Publishing puts all files side by side, and a build keeps `archives/`."""
         name = PurePosixPath(artifact.path).name
+        # A report that was cleaned of private photos can be longer than the manifest says.
+        most = _LARGEST_TEXT if artifact.path == REPORT else artifact.bytes
         for path in dict.fromkeys((name, artifact.path)):
-            if self.download(path, folder / name, artifact.bytes):
+            if self.download(path, folder / name, most):
                 return
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from depthpack.errors import DepthpackError
 from depthpack.records import Record
+from depthpack.text import decode_text
 
 WITHDRAWN = "withdrawn.json"
 
@@ -29,7 +30,7 @@ def withdrawal_bytes(withdrawal: Withdrawal) -> bytes:
 
 def parse_withdrawal(content: bytes, where: str) -> Withdrawal:
     try:
-        return Withdrawal.model_validate_json(content)
+        return Withdrawal.model_validate_json(decode_text(content))
     except ValidationError:
         raise DepthpackError(
             f"{where} marks a release as withdrawn, but is damaged. Withdraw that version again, "
@@ -41,4 +42,5 @@ def read_withdrawal(folder: Path, version: str) -> Withdrawal | None:
     """None unless this very version is withdrawn: a later build may have reused the folder."""
     path = folder / WITHDRAWN
     found = parse_withdrawal(path.read_bytes(), str(path)) if path.is_file() else None
-    return found if found and found.version == version else None
+    is_ours = found and version in (found.version, found.version.strip().lstrip("vV"))
+    return found if is_ours else None
