@@ -1,11 +1,14 @@
 """The audit, on small programs that are written by hand."""
 
+import html
 import json
 import shutil
 
 import pytest
 from released.workspace import unpack_release
+from swift.samples import variant
 
+from depthpack.coreml.compiled_metadata import describe_model
 from depthpack.coreml.mil_parsing import parse_steps
 from depthpack.coreml.mil_text import print_program
 from depthpack.coreml.model_audit import audit_model
@@ -16,9 +19,13 @@ from depthpack.graph.builder import Builder, Compressed, StoredWeights
 from depthpack.graph.forms import FORMS
 from depthpack.graph.protobuf import Model, operations
 from depthpack.graph.steps import read_steps
+from depthpack.records import FoundForm
+from depthpack.release.manifest import manifest_bytes, read_manifest
+from depthpack.release.report import render_report
 from depthpack.sizes import Size
 from depthpack.targets import TARGETS
 from support.cli import depthpack
+from support.manifests import made_up
 from support.models import tiny_weights, write_package
 
 KERNEL = (4, 6, 1, 1)
@@ -157,7 +164,9 @@ def test_the_mix_of_weights(target, linear, data, table):
         "b.weight": Compressed(linear, KERNEL, {data: blob("int8", *KERNEL)}),
         "c.weight": Compressed("constexpr_lut_to_dense", KERNEL, {"lut": blob("fp16", *table)}),
     }
-    found = audit(program(lambda b, x: [b.conv(name, x) for name in "abcc"], target, **constants))
+    model = program(lambda b, x: [b.conv(name, x) for name in "abcc"], target, **constants)
+    assert "Palettized (4 bits)" in describe_model(model, "mix")["storagePrecision"]
+    found = audit(model)
     assert found.weights == {"fp16": 48, "int8": 24, "pal4": 24}
     assert [(f.form, f.count, f.first) for f in found.forms] == [("linear_weights", 1, "b_weight")]
 
@@ -274,3 +283,31 @@ def test_a_release_from_before_the_audit(tmp_path):
     manifest.write_text("{")
     assert "damaged" in depthpack("inspect", release, expect=1).err
     assert "checkpoints" in depthpack("inspect", release, "--backbone", manifest, expect=2).err
+
+
+def test_the_report_and_inspect_show_a_recorded_audit(tmp_path):
+    later = FoundForm(form="<of a later version>")
+    found = audit(program(lambda b, x: (sizes(b, x), by_matmul(b, x))))
+    changes = {"weights": {"pal4": 700, "pal6": 299, "fp16": 1}, "forms": (*found.forms, later)}
+    old = variant("base", precision="pal4", kept_in_fp16=("a", "b"))
+    manifest = made_up([variant(audit=found.model_copy(update=changes)), old])
+    page = html.unescape(render_report(manifest, read=None).decode())
+    (tmp_path / "manifest.json").write_bytes(manifest_bytes(manifest))
+    text = " ".join(depthpack("inspect", tmp_path).out.split())
+    for fact in (
+        "70 % pal4, 30 % pal6, under 1 % fp16",
+        "9.6 MB",
+        "4 results, 23.6 MB in all",
+        "Attention that is not head by head",
+        "tuned_for: neural_engine",
+        later.form,
+        "predicts no latency",
+    ):
+        assert fact in page and fact in text
+    assert page.count("Graph audit") == 1 and "pal4, 2 layers in fp16" in text
+
+
+def test_the_report_of_an_older_release_renders(tmp_path):
+    manifest = read_manifest(unpack_release(tmp_path))
+    page = render_report(manifest, lambda path: (tmp_path / path).read_bytes()).decode()
+    assert page.count("<article") == len(manifest.variants) and "Graph audit" not in page

@@ -137,7 +137,8 @@ def _storage_types(operation: Operation) -> list[str]:
         if value.HasField("blobFileValue")
     ]
     if "lut" in values:
-        entries = read_type(values["lut"].type).size
+        # From iOS 18, the table is (groups…, entries, values in an entry).
+        entries = read_type(values["lut"].type).shape[-2:][0]
         kinds.append(f"Palettized ({(entries - 1).bit_length()} bits)")
     if "quantized_data" in values:
         kinds.append(_type_name(read_type(values["quantized_data"].type).element))

@@ -3,7 +3,7 @@
 from depthpack.graph.audit import ROW_BYTES
 from depthpack.graph.forms import FORMS, Form
 from depthpack.records import FoundForm, GraphAudit, ResultGroup, WorkingSet
-from depthpack.text import byte_size, counted, first_few
+from depthpack.text import byte_size, counted
 
 CAVEAT = (
     "Counted from declared shapes, against other people's reports of Apple's hardware. "
@@ -28,7 +28,8 @@ def describe_shape(group: ResultGroup) -> str:
 def describe_group(group: ResultGroup) -> str:
     if group.count == 1:
         return group.first
-    return f"{group.first} and {group.count - 1:,} more ({first_few(group.operations)})"
+    kinds = ", ".join(group.operations[:3]) + (", …" if group.operations[3:] else "")
+    return f"{group.first} and {group.count - 1:,} more ({kinds})"
 
 
 def describe_excess(limit: WorkingSet) -> str:

@@ -65,9 +65,8 @@ def _core_ml(variants: tuple[VariantRecord, ...]) -> Item:
     if not unrun:
         return Item("ok", "Run in Core ML", "The build checked every variant on a Mac.")
     detail = (
-        "The build had no Core ML. “depthpack verify” signs them off, on a Mac or "
-        f"with an iPhone's results, in {EVIDENCE} and a published RELEASE.md beside this page, "
-        "which does not change."
+        "Sign them off with “depthpack verify”, on a Mac or with an iPhone's results. "
+        f"That shows in {EVIDENCE} and a published RELEASE.md, and never on this page."
     )
     some = unrun if len(unrun) < len(variants) else ()
     return Item("attention", f"{counted(len(unrun), 'variant')} not run in Core ML", detail, some)
