@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from swift.samples import digest, every_kind, variant
 
+from depthpack.coreml.model_audit import audit_model
 from depthpack.families.catalog import ARCHITECTURES
 from depthpack.families.multiview.multiview_models import with_views
 from depthpack.records import CameraErrors, Origin
@@ -68,6 +69,15 @@ def test_a_built_report_shows_each_variant(out):
         ):
             assert fact in page.text
         assert usage_examples(manifest.release, manifest.variants)[record.id].strip() in page.pieces
+
+
+def test_a_build_records_the_audit_of_each_saved_graph(out):
+    text = Page((out / "report.html").read_bytes()).text
+    for record in read_manifest(out).variants:
+        assert record.audit == audit_model(out / record.mlmodelc)["main"]
+        assert record.audit.bytes == record.cost.intermediate_bytes
+        assert record.audit.largest[0].first in text
+    assert text.count("Linear int8 or int4 weights") == 1
 
 
 def test_each_picture_is_in_its_place_and_stored_once(out):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from depthpack.coreml.content_hash import hash_functions
+from depthpack.coreml.model_audit import audit_model
 from depthpack.coreml.package import read_package
 from depthpack.files import files_in, write_file
 from depthpack.graph.cost import measure_cost
@@ -44,15 +45,16 @@ def build_package(job: Job, folder: Path, runner: StageRunner) -> list[VariantRe
         verified = _convert_and_verify(job, replace(conversion, factors=factors), cases, runner)
     packaged = package_model(job, verified.model.entry.folder / PACKAGE_NAME, cases, folder, runner)
     hashes = hash_functions(folder / packaged.mlpackage)
+    audits = audit_model(folder / packaged.mlpackage)
     units, records = job.toolchain.compute_units, []
     for case in cases:
         checks = verification.check_in_core_ml(folder / packaged.mlmodelc, case, units, runner)
         if packaged.aimodel:
             checks.append(verification.check_in_core_ai(folder / packaged.aimodel, case, runner))
         record = _record(job, verified, packaged, case, checks, folder)
-        records.append(
-            record.model_copy(update={"content_sha256": hashes[case.function or "main"]})
-        )
+        name = case.function or "main"
+        found = {"content_sha256": hashes[name], "audit": audits[name]}
+        records.append(record.model_copy(update=found))
     return records
 
 
