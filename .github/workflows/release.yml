@@ -276,7 +276,13 @@ jobs:
           fi
           flags=(--markdown)
           if [[ $ALLOW_BREAK != true ]]; then flags+=(--check); fi
-          depthpack diff "$PREVIOUS" "$RUNNER_TEMP/release" "${flags[@]}" | tee -a "$GITHUB_STEP_SUMMARY"
+          status=0
+          depthpack diff "$PREVIOUS" "$RUNNER_TEMP/release" "${flags[@]}" 2> "$found/log" |
+            tee -a "$GITHUB_STEP_SUMMARY" || status=$?
+          cat "$found/log" >&2
+          # Such as a new non-commercial licence, which the approver must not miss.
+          awk 'sub(/^warning: /, "") { print "\n**Warning:** " $0 }' "$found/log" >> "$GITHUB_STEP_SUMMARY"
+          exit "$status"
 
   publish:
     needs: merge

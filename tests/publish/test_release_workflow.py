@@ -171,7 +171,8 @@ def test_the_diff_finds_the_latest_release_and_stops_at_a_break(kind, github, re
 
     depthpack("publish", write_release(tmp_path / "old"), f"--{kind}", target)
     run_step("merge", tmp_path, 1, **settings)
-    assert "Changes since 1.0.0" in (tmp_path / "summary").read_text()
+    summary = (tmp_path / "summary").read_text()
+    assert "Changes since 1.0.0" in summary and "**Warning:** Version 1.1.0 hides" in summary
     if kind == "github":
         run_step("merge", tmp_path, ALLOW_BREAK="true", **settings)
 
