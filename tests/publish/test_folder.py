@@ -79,6 +79,17 @@ def test_another_pattern_neither_hides_a_break_nor_empties_the_index(tmp_path, f
     ]
 
 
+def test_another_pattern_neither_reuses_a_version_nor_undoes_its_withdrawal(tmp_path):
+    first, www = write_release(tmp_path / "first"), tmp_path / "www"
+    depthpack("publish", first, "--folder", www / "{version}")
+    retrained = write_release(tmp_path / "retrained", weights=b"retrained")
+    elsewhere = ["--folder", www / "v{version}"]
+    assert "other bytes" in depthpack("publish", retrained, *elsewhere, expect=1).err
+    depthpack("publish", first, *elsewhere, "--dry-run")
+    depthpack("withdraw", "1.0.0", "--reason", "Bad", "--folder", www / "{version}")
+    assert "is withdrawn" in depthpack("publish", first, *elsewhere, expect=1).err
+
+
 def test_another_packages_index_stays(tmp_path):
     www = tmp_path / "www"
     depthpack("publish", write_release(tmp_path / "a"), "--folder", www / "a-{version}")

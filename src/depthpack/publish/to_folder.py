@@ -11,7 +11,14 @@ from depthpack.digests import Digests, File
 from depthpack.errors import DepthpackError, UsageError
 from depthpack.files import clone_or_copy, locked, write_aside, write_file
 from depthpack.publish import history
-from depthpack.publish.delivery import Announce, Delivery, Publication, compare, sizes
+from depthpack.publish.delivery import (
+    Announce,
+    Delivery,
+    Publication,
+    compare,
+    overwrite_error,
+    sizes,
+)
 from depthpack.publish.descriptions import INDEX, INDEX_PAGE, outdated_pages, pages
 from depthpack.publish.history import History, Published
 from depthpack.publish.retraction import Retraction
@@ -99,6 +106,7 @@ def prepare(target: str, publication: Publication) -> Delivery:
         found = site.read_others(publication.version, publication.manifest)
         if there := history.find(site.read_history(), publication.version):
             found = history.put(found, there)
+        _check_other_copy(site, publication)
         remarks = history.check_succession(publication, str(site.root), found)
         present = [name for name in publication.files if os.path.lexists(folder / name)]
         missing, kept = compare(
@@ -217,6 +225,18 @@ def _check_writable(folder: Path) -> None:
         raise UsageError(f"--folder: {nearest} is no folder.")
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise DepthpackError(f"You may not write to {nearest}. Choose another --folder.")
+
+
+def _check_other_copy(site: _Site, publication: Publication) -> None:
+    """This version in a folder of another pattern, whose place in the index it would take."""
+    ours = publication.manifest
+    copy = history.find(site.read_elsewhere(), publication.version)
+    if not copy or _is_other_package(copy, ours):
+        return
+    place = str(site.root / copy.location)
+    history.check_succession(publication, place, [copy])
+    if copy.manifest and copy.manifest.files_below("archives") != ours.files_below("archives"):
+        raise overwrite_error(publication, place, "this version")
 
 
 def _check_place(folder: Path, publication: Publication) -> None:
