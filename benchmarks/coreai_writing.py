@@ -1,17 +1,24 @@
 """Writing small's `.aimodel` at 504 × 504, against `coreai-torch` on our reference.
 
 pip install coreai-torch; python benchmarks/coreai_writing.py [RUNS]
+
+Run it on an idle machine with at least two cores.
 """
 
+import compileall
 import os
 import statistics
 import sys
+from pathlib import Path
 
 from harness import HERE, checkpoint, heading, measure, row, scratch
 
+import depthpack
 from depthpack.files import files_in, remove
+from depthpack.precisions import PRECISIONS
 
 SIDE = 504
+DIRECT = (HERE / "coreai_direct.py", "small")
 WRITE = """
 import sys
 from pathlib import Path
@@ -35,18 +42,23 @@ def megabytes(folder):
 
 def main(runs=3):
     weights, times, sizes = checkpoint("small"), {}, {}
+    # pip compiles what it installs, so the baseline's modules are compiled too.
+    compileall.compile_dir(Path(depthpack.__file__).parent, quiet=1)
     with scratch() as folder:
         package, aimodel = folder / "model.mlpackage", folder / "model.aimodel"
         for _ in range(int(runs)):
             baseline = time_once(aimodel, HERE / "coreai_baseline.py", "small", weights, SIDE)
             times.setdefault("coreai-torch, fp32, from the checkpoint", []).append(baseline)
-            for precision in ("fp32", "fp16", "int8"):
-                first = time_once(package, HERE / "direct.py", "small", weights, SIDE, precision)
-                second = time_once(aimodel, "-c", WRITE, package)
-                both = [a + b for a, b in zip(first, second, strict=True)]
-                times.setdefault(f"depthpack, {precision}, from the package", []).append(second)
-                times.setdefault(f"depthpack, {precision}, from the checkpoint", []).append(both)
-                sizes[precision] = megabytes(package), megabytes(aimodel)
+            for precision in ("fp32", "fp16"):
+                remove(package)
+                whole = time_once(aimodel, *DIRECT, weights, SIDE, precision)
+                times.setdefault(f"depthpack, {precision}, from the checkpoint", []).append(whole)
+                part = time_once(aimodel, "-c", WRITE, package)
+                times.setdefault(f"depthpack, {precision}, from the package", []).append(part)
+        for precision in PRECISIONS:
+            remove(package)
+            measure(*DIRECT, weights, SIDE, precision, aimodel)
+            sizes[precision] = megabytes(package), megabytes(aimodel)
 
     medians = {
         name: [statistics.median(column) for column in zip(*each, strict=True)]

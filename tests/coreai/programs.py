@@ -1,27 +1,49 @@
 """Hand-made MIL programs, whose operations each have their own inputs and outputs."""
 
+import itertools
+from typing import NamedTuple
+
 import numpy as np
 
 from depthpack.coreml.package import DATA_FOLDER, write_model
-from depthpack.graph.protobuf import Model, features
-from depthpack.graph.values import TensorType, write_immediate, write_type
+from depthpack.graph.protobuf import Model, Operation, features
+from depthpack.graph.values import TensorType, pack_bits, write_immediate, write_type
 
 _ELEMENTS = {"b": "bool", "U": "string", "i": "int32"}
+
+
+class Computed(NamedTuple):
+    """An argument that another operation gives."""
+
+    kind: str
+    shapes: list
+    arguments: dict
+
+
+class Narrow(NamedTuple):
+    """A constant of unsigned numbers with fewer than 8 bits."""
+
+    values: np.ndarray
+    bits: int
 
 
 class Program:
     def __init__(self, element="fp16"):
         self.element, self.inputs = element, {}
+        self._results = itertools.count()
         self.model = Model(specificationVersion=9)
         self._function = self.model.mlProgram.functions["main"]
         self._function.opset = "CoreML8"
         self._block = self._function.block_specializations["CoreML8"]
 
-    def add(self, kind, shapes, arguments):
+    def add(self, kind, shapes, arguments, *, is_output=True):
         """`x` and `values` become inputs, and all else constants. Returns the outputs' names."""
-        operation = self._block.operations.add(type=kind)
+        operation = Operation(type=kind)
         for key, argument in arguments.items():
-            if key in ("x", "values"):
+            if isinstance(argument, Computed):
+                [name] = self.add(*argument, is_output=False)
+                operation.inputs[key].arguments.add(name=name)
+            elif key in ("x", "values"):
                 for part in argument if key == "values" else [argument]:
                     operation.inputs[key].arguments.add(name=self._input(part))
             elif kind == "const":
@@ -29,10 +51,12 @@ class Program:
             else:
                 self._constant(operation.inputs[key].arguments.add().value, key, argument)
         for shape in shapes:
-            name = f"result_{len(self._block.outputs)}"
+            name = f"result_{next(self._results)}"
             write_type(operation.outputs.add(name=name).type, TensorType(self.element, shape))
-            self._block.outputs.append(name)
-            self._describe(self.model.description.output.add(name=name), shape)
+            if is_output:
+                self._block.outputs.append(name)
+                self._describe(self.model.description.output.add(name=name), shape)
+        self._block.operations.append(operation)
         return [result.name for result in operation.outputs]
 
     def save(self, folder):
@@ -61,6 +85,11 @@ class Program:
         array.dataType = array.FLOAT16 if self.element == "fp16" else array.FLOAT32
 
     def _constant(self, target, key, values):
+        if isinstance(values, Narrow):
+            write_immediate(target, "uint8", pack_bits(*values))
+            target.type.Clear()
+            write_type(target.type, TensorType(f"uint{values.bits}", values.values.shape))
+            return
         array = np.asarray(values)
         if array.dtype.kind == "f":
             element = "fp32" if key.startswith("scale_factor") else self.element

@@ -11,7 +11,7 @@ from depthpack.coreai.writing import write_aimodel
 from depthpack.graph.values import pack_bits
 from depthpack.runners.kernels import ARITHMETIC, MOVES
 
-from .programs import Program
+from .programs import Computed, Narrow, Program
 
 RANDOM = np.random.default_rng(0)
 
@@ -50,16 +50,53 @@ def resize(height, width, corners, x=X):
     return "upsample_bilinear", expected, {"x": x, "align_corners": corners, **factors}
 
 
-def palette(bits, target):
+def palette(bits, target="iOS18", shape=(3, 5, 7, 1), groups=(1, 1, 1, 1)):
     # An odd count leaves the last byte partly empty.
-    codes, levels = RANDOM.integers(0, 2**bits, (3, 5, 7, 1)).astype(np.uint8), normal(2**bits)
+    codes = RANDOM.permutation(np.resize(np.arange(2**bits)[::-1], np.prod(shape)))
+    codes, lut = codes.astype(np.uint8).reshape(shape), normal(*groups, 2**bits, 1)
+    group = [i * n // size for i, n, size in zip(np.indices(shape), groups, shape, strict=True)]
     if target == "iOS17":
-        parts = {"indices": pack_bits(codes, bits), "lut": levels, "shape": np.uint32(codes.shape)}
+        parts = {"indices": pack_bits(codes, bits), "lut": lut.ravel(), "shape": np.uint32(shape)}
     else:
-        parts = {"indices": codes, "lut": levels.reshape(1, 1, 1, 1, -1, 1)}
-    return "constexpr_lut_to_dense", levels[codes], parts
+        # MIL has no type of 5 or 7 bits.
+        parts = {"indices": codes if bits in (5, 7, 8) else Narrow(codes, bits), "lut": lut}
+    return "constexpr_lut_to_dense", lut[*group, codes, 0], parts
 
 
+def steps(shape, axis, target):
+    codes = RANDOM.integers(-127, 128, shape).astype(np.int8)
+    scale = STEPS.reshape([4 if each == axis else 1 for each in range(4)]) / 64
+    if target == "iOS18":
+        return "constexpr_blockwise_shift_scale", codes * scale, {"data": codes, "scale": scale}
+    parts = {
+        "quantized_data": codes,
+        "scale": scale.ravel(),
+        "zero_point": np.int8(0),
+        "axis": axis,
+    }
+    return "constexpr_affine_dequantize", codes * scale, parts
+
+
+def compressed_operands():
+    """Compressed constants feed other operations than `conv` too."""
+    for name, compress in {
+        "int8 on iOS 17": lambda shape: steps(shape, 1, "iOS17"),
+        "int8 on iOS 18": lambda shape: steps(shape, 1, "iOS18"),
+        "pal3 on iOS 17": lambda shape: palette(3, "iOS17", shape),
+        "pal4": lambda shape: palette(4, shape=shape),
+        "grouped pal6": lambda shape: palette(6, shape=shape, groups=(1, 2, 1, 1)),
+    }.items():
+        kind, table, parts = compress(ROW.shape)
+        y = Computed(kind, [ROW.shape], parts)
+        yield f"add of {name}", ("add", X + table, {"x": X, "y": y})
+        yield f"mul by {name}", ("mul", X * table, {"x": X, "y": y})
+        kind, weight, parts = compress(TURNED.shape)
+        arguments = {"x": X, "weight": Computed(kind, [TURNED.shape], parts), "strides": [2, 2]}
+        expected = functional.conv_transpose2d(T, tensor(weight), None, 2)
+        yield f"conv_transpose with {name}", ("conv_transpose", expected, arguments)
+
+
+HEADS, TURNS = normal(3, 32, 1, 5), normal(1, 32, 2, 5)
 NORM = {"gamma": GAMMA, "beta": BETA, "epsilon": 2**-10}
 CASES = {
     **{
@@ -77,7 +114,25 @@ CASES = {
         CODES * STEPS[:, None, None, None],
         {"data": CODES, "scale": STEPS.reshape(4, 1, 1, 1)},
     ),
-    **{f"pal{n} on {os}": palette(n, os) for n in (8, 6, 4) for os in ("iOS17", "iOS18")},
+    **{f"pal{n} on {os}": palette(n, os) for n in range(1, 9) for os in ("iOS17", "iOS18")},
+    **{
+        f"pal{n} in {groups} groups": palette(n, shape=(6, 4, 3, 3), groups=groups)
+        for n in (1, 2, 3, 4, 6, 8)
+        for groups in ((1, 1, 1, 1), (3, 1, 1, 1), (6, 1, 1, 1), (1, 2, 1, 1), (1, 1, 1, 3))
+    },
+    **dict(compressed_operands()),
+    "split of the first axis": (
+        "split",
+        [HEADS[:1], HEADS[1:]],
+        {"x": HEADS, "axis": 0, "split_sizes": [1, 2]},
+    ),
+    "split into equal parts": ("split", [X[:1], X[1:]], {"x": X, "axis": 0, "num_splits": 2}),
+    "mul that widens both": ("mul", HEADS * TURNS, {"x": HEADS, "y": TURNS}),
+    "mul of rank 5": (
+        "mul",
+        HEADS[:, None] * TURNS[..., None, :, :],
+        {"x": HEADS[:, None], "y": TURNS[..., None, :, :]},
+    ),
     "concat": ("concat", np.concatenate([X, -X], -1), {"values": (X, -X), "axis": -1}),
     "split": ("split", [X[:, :1], X[:, 1:]], {"x": X, "axis": 1, "split_sizes": [1, 3]}),
     "slice of every axis": (
@@ -209,6 +264,11 @@ def test_operation(case, results):
         assert built.shape == part.shape and built.dtype == np.float32
         limit = np.abs(np.asarray(part)).max() * (2e-3 if precision == "fp16" else 1e-5)
         np.testing.assert_allclose(built, np.asarray(part), rtol=0, atol=limit)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.startswith("pal")])
+def test_a_palette_gives_its_levels_exactly(case, results):
+    np.testing.assert_array_equal(results[1][case][0], CASES[case][1])
 
 
 def test_every_translation_has_a_case():

@@ -1,10 +1,14 @@
 """What an `.aimodel` holds, and that it is repeatable."""
 
+import ast
+import hashlib
+import importlib
 import json
 import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +18,8 @@ from coreai.authoring import AIModelAsset
 import depthpack
 from depthpack.coreai import process
 from depthpack.coreai.asset import read_aimodel
+from depthpack.coreai.hashing import GrowingFileHash
+from depthpack.coreai.palettes import look_up
 from depthpack.coreai.runner import CoreAIModel
 from depthpack.coreai.writing import write_aimodel
 from depthpack.coreml.package import Metadata, copy_with_metadata
@@ -22,7 +28,7 @@ from depthpack.files import files_in
 from depthpack.sizes import Size
 from support.models import tiny_weights, weights_of, write_package
 
-from .programs import Program
+from .programs import Computed, Narrow, Program
 
 METADATA = Metadata("Exämple Ltd", "Apache-2.0", "1.2.3", "Depth.", {"b": "2", "a": "1"})
 SIZE = Size(56, 42)
@@ -78,13 +84,107 @@ def test_equal_inputs_give_equal_bytes(labelled, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("precision", "target", "sides"), [("int8", "iOS17", [504]), ("pal4", "iOS18", [252, 378, 504])]
+    ("precision", "target", "sides"), [("pal6", "iOS17", [504]), ("pal4", "iOS18", [252, 378, 504])]
 )
 def test_weights_stay_compressed_and_shared(precision, target, sides, tmp_path):
     sizes, options = [Size(side, side) for side in sides], {"combined": len(sides) > 1}
     package = write_package(tmp_path, weights_of("small"), sizes, precision, target, **options)
     write_aimodel(package, tmp_path / "model.aimodel")
     assert size_of(tmp_path / "model.aimodel") == pytest.approx(size_of(package), rel=0.03)
+
+
+def test_a_table_made_of_a_row_and_a_column_is_not_saved_whole(tmp_path):
+    row, column = np.random.default_rng(0).integers(-9, 9, (2, 1, 512)).astype(np.float32)
+    x, y = (Computed("const", [part.shape], {"val": part}) for part in (row, column.T))
+    program = Program()
+    [name] = program.add("mul", [(512, 512)], {"x": x, "y": y})
+    write_aimodel(program.save(tmp_path), tmp_path / "model.aimodel")
+    assert size_of(tmp_path / "model.aimodel") < 10_000
+    with CoreAIModel(tmp_path / "model.aimodel") as model:
+        np.testing.assert_array_equal(model.predict({})[name], row * column.T)
+
+
+def test_indices_of_every_width_stay_that_narrow(tmp_path):
+    random, program, shape = np.random.default_rng(0), Program(), (256, 1024, 1, 1)
+    for bits in (1, 2, 3, 4, 6):
+        for groups in (1, 16):
+            indices = Narrow(random.integers(0, 2**bits, shape, np.uint8), bits)
+            lut = random.normal(size=(groups, 1, 1, 1, 2**bits, 1))
+            program.add("constexpr_lut_to_dense", [shape], {"indices": indices, "lut": lut})
+    package = program.save(tmp_path)
+    write_aimodel(package, tmp_path / "model.aimodel")
+    assert size_of(tmp_path / "model.aimodel") == pytest.approx(size_of(package), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("lut", "reason"),
+    [
+        ((1, 1, 4, 2), "a vector palette"),
+        ((1, 1, 2, 1), "2 levels, with indices up to 3"),
+        ((3, 1, 4, 1), r"\(3, 1\) palettes for the shape \(4, 2\)"),
+        ((2, 2, 4, 1), "grouped along several axes"),
+    ],
+)
+def test_other_palettes_are_refused(lut, reason):
+    with pytest.raises(DepthpackError, match=reason):
+        look_up(np.arange(8, dtype=np.uint8).reshape(4, 2) % 4, np.ones(lut, np.float16))
+
+
+@pytest.mark.parametrize("edited_at", [0, 5_999_000])
+def test_a_file_is_hashed_as_it_grows(edited_at, tmp_path):
+    file, content = tmp_path / "file", bytearray(np.random.default_rng(0).bytes(6_000_000))
+    sha256 = GrowingFileHash(file)
+    for piece in (content[:3_500_000], content[3_500_000:]):
+        with file.open("ab") as writer:
+            writer.write(piece)
+        time.sleep(0.1)
+    with file.open("r+b") as writer:
+        writer.seek(edited_at)
+        writer.write(b"edit")
+    assert sha256.finish(edited_at) == hashlib.sha256(file.read_bytes()).digest()
+
+
+def private_uses(source):
+    """All that Apple's two public packages do not export, and other objects' private names."""
+    public = {
+        name: {each for each in importlib.import_module(name).__all__ if each[0] != "_"}
+        for name in ("coreai.authoring", "coreai.runtime")
+    }
+    public["coreai"] = {"authoring"}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names if each.name.split(".")[0] == "coreai")
+        elif isinstance(node, ast.ImportFrom) and str(node.module).split(".")[0] == "coreai":
+            yield from {each.name for each in node.names} - public.get(node.module, set())
+        elif isinstance(node, ast.Attribute):
+            owner = ast.unparse(node.value)
+            is_private = node.attr.startswith("_") and not node.attr.endswith("__")
+            if (is_private and owner not in ("self", "os")) or (
+                owner == "ai" and node.attr not in public["coreai.authoring"]
+            ):
+                yield node.attr
+
+
+def test_only_the_public_api_is_used():
+    files = list(Path(process.__file__).parent.glob("*.py"))
+    assert files
+    for file in files:
+        assert not list(private_uses(file.read_text())), file.name
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from coreai._compiler import ir",
+        "import coreai._compiler.ir",
+        "from coreai.authoring.constant import constant",
+        "from coreai.runtime import _AIModelAsset",
+        "ai.constant.constant(x)",
+        "value._to_mlir()",
+    ],
+)
+def test_a_private_use_is_noticed(source):
+    assert list(private_uses(source))
 
 
 X = np.ones((1, 2, 3, 4), np.float32)

@@ -5,54 +5,54 @@ bytecode: a header, then sections. Names stand once, in the string section, and 
 to them by position.
 """
 
-import hashlib
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 from depthpack.errors import DepthpackError
-from depthpack.files import write_aside
 
 _MAGIC = b"ML\xefR"
 _STRING_SECTION = 0
 _IS_ALIGNED = 0x80
-_PADDING = b"\xcb"
+_UNKNOWN_FORMAT = "Core AI saved its program in a format that depthpack does not know."
 _SEEDED_NAME = re.compile(rb"resource_\d+(_\d+)?\0")
-_CHUNK_BYTES = 1 << 22
 
 
-def rename_weights(program: Path) -> bytes:
-    """Numbers them in order, and returns the new file's SHA-256."""
-    digest = hashlib.sha256()
-    with write_aside(program) as aside, program.open("rb") as source, aside.open("wb") as target:
-        for piece in _renamed(source, target):
-            digest.update(piece)
-            target.write(piece)
-    return digest.digest()
+def rename_weights(program: Path) -> int:
+    """Numbers them in order, and returns how many bytes at the start are left untouched.
+
+    The strings lie behind the weights, so only the end of the file is written again.
+    """
+    with program.open("r+b") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            raise DepthpackError(_UNKNOWN_FORMAT)
+        _read_number(file)  # The version, then the producer's name.
+        while file.read(1).strip(b"\0"):
+            pass
+        sections = list(_find_sections(file))
+        kinds = [kind for kind, _ in sections]
+        position = kinds.index(_STRING_SECTION)
+        if any(kind & _IS_ALIGNED for kind in kinds[position:]):
+            raise DepthpackError(_UNKNOWN_FORMAT)
+        file.seek(start := sections[position][1])
+        _read_number(file)
+        strings, rest = _rename_strings(file), file.read()
+        file.seek(start)
+        file.write(_encode_number(len(strings)) + strings + rest)
+        file.truncate()
+    return start
 
 
-def _renamed(source: BinaryIO, target: BinaryIO) -> Iterator[bytes]:
-    if source.read(len(_MAGIC)) != _MAGIC:
-        raise DepthpackError("Core AI saved its program in a format that depthpack does not know.")
-    version = _read_number(source)
-    producer = b"".join(iter(lambda: source.read(1).strip(b"\0"), b""))
-    yield _MAGIC + _encode_number(version) + producer + b"\0"
-    while flags := source.read(1):
-        length = _read_number(source)
-        alignment = _read_number(source) if flags[0] & _IS_ALIGNED else 1
-        source.read(-source.tell() % alignment)
-        if flags[0] == _STRING_SECTION:
-            strings = _rename_strings(source)
-            yield flags + _encode_number(len(strings)) + strings
-            continue
-        yield flags + _encode_number(length)
-        if flags[0] & _IS_ALIGNED:
-            yield _encode_number(alignment)
-            yield _PADDING * (-target.tell() % alignment)
-        for start in range(0, length, _CHUNK_BYTES):
-            yield source.read(min(_CHUNK_BYTES, length - start))
+def _find_sections(file: BinaryIO) -> Iterator[tuple[int, int]]:
+    """Each one's first byte, which tells its kind, and the position of its length."""
+    while kind := file.read(1):
+        yield kind[0], file.tell()
+        length = _read_number(file)
+        alignment = _read_number(file) if kind[0] & _IS_ALIGNED else 1
+        file.seek(-file.tell() % alignment + length, os.SEEK_CUR)
 
 
 def _rename_strings(source: BinaryIO) -> bytes:

@@ -11,9 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from coreai import authoring as ai
 
-from depthpack.coreai.graphs import define_graph
-from depthpack.coreai.internals import at_top_of_module, constant, declare_norm, packed_constant
-from depthpack.graph.values import ELEMENTS, Array, Shape, UnsupportedError, pack_bits
+from depthpack.coreai.graphs import constant
+from depthpack.coreai.palettes import look_up
+from depthpack.graph.values import ELEMENTS, Array, Shape, UnsupportedError, unpack_bits
 
 Tensor: TypeAlias = Any
 """A value of the graph, or a NumPy array for a constant."""
@@ -21,12 +21,18 @@ Tensor: TypeAlias = Any
 _EPSILON = 1e-5
 
 
+@functools.lru_cache(maxsize=256)
+def type_of(x: ai.Value) -> Any:
+    """The library builds a type anew each time, which takes longer than adding an operation."""
+    return x.type
+
+
 def shape_of(x: Tensor) -> Shape:
-    return tuple(x.shape if isinstance(x, np.ndarray) else x.type.shape)
+    return tuple(x.shape if isinstance(x, np.ndarray) else type_of(x).shape)
 
 
 def dtype_of(x: Tensor) -> Any:
-    return x.dtype if isinstance(x, np.ndarray) else x.type.dtype.numpy
+    return x.dtype if isinstance(x, np.ndarray) else type_of(x).dtype.numpy
 
 
 def as_value(x: Tensor) -> Tensor:
@@ -38,17 +44,17 @@ def _require(condition: object, what: str) -> None:
         raise UnsupportedError(what)
 
 
-def _signed(values: Any) -> Array:
-    return np.asarray(values, np.int32)
+def _signed(values: Any) -> ai.Value:
+    return constant(np.asarray(values, np.int32))
 
 
-def _unsigned(values: Any) -> Array:
-    return np.asarray(values, np.uint32)
+def _unsigned(values: Any) -> ai.Value:
+    return constant(np.asarray(values, np.uint32))
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
     target = np.dtype(ELEMENTS[str(dtype)].numpy)
-    return x if dtype_of(x) == target else ai.cast(as_value(x), target.type)
+    return x if dtype_of(x) == target else ai.cast(x, target.type)
 
 
 def reshape(x: Tensor, shape: Any) -> Tensor:
@@ -60,16 +66,19 @@ def reshape(x: Tensor, shape: Any) -> Tensor:
 
 
 def transpose(x: Tensor, perm: Any) -> Tensor:
-    return ai.transpose(as_value(x), _unsigned(np.mod(perm, len(perm))))
+    order = [int(axis) % len(perm) for axis in perm]
+    return ai.transpose(x, _unsigned(order))
 
 
 def concat(values: Sequence[Tensor], axis: Any, interleave: Any = False) -> Tensor:
     _require(not interleave, "an interleaved concat")
-    return ai.concat(int(axis) % len(shape_of(values[0])), [as_value(part) for part in values])
+    return ai.concat(_signed(axis % len(shape_of(values[0]))), list(values))
 
 
-def split(x: Tensor, axis: Any, split_sizes: Any) -> list[Tensor]:
-    return ai.split(as_value(x), _unsigned(split_sizes), _signed(axis % len(shape_of(x))))
+def split(x: Tensor, axis: Any, split_sizes: Any = None, num_splits: Any = None) -> list[Tensor]:
+    if split_sizes is None:
+        split_sizes = [shape_of(x)[axis] // num_splits] * int(num_splits)
+    return ai.split(x, _unsigned(split_sizes), _signed(axis % len(shape_of(x))))
 
 
 def slice_by_index(
@@ -89,7 +98,7 @@ def slice_by_index(
         for size, start, stop, step, from_start, to_end in axes
     ]
     starts, stops, steps = (_signed(column) for column in zip(*ranges, strict=True))
-    return ai.slice_(as_value(x), starts, stops, steps)
+    return ai.slice_(x, starts, stops, steps)
 
 
 def _padding(pad_type: Any, pad: Any) -> list[int]:
@@ -113,8 +122,8 @@ def conv(
     groups: Any = 1,
 ) -> Tensor:
     if any(padding := _padding(pad_type, pad)):
-        x = ai.pad(as_value(x), _unsigned([0, 0, 0, 0, *padding]), np.zeros((), dtype_of(x)))
-    return _add_bias(ai.conv2d(x, weight, strides, dilations, groups), bias)
+        x = ai.pad(x, _unsigned([0, 0, 0, 0, *padding]), np.zeros((), dtype_of(x)))
+    return _add_bias(ai.conv2d(x, weight, *map(_unsigned, (strides, dilations, groups))), bias)
 
 
 def conv_transpose(
@@ -132,50 +141,25 @@ def conv_transpose(
     top, bottom, left, right = _padding(pad_type, pad)
     _require((top, left) == (bottom, right), "uneven padding")
     settings = (strides, (top, left), dilations, (0, 0), groups)
-    operands = (as_value(x), as_value(weight), *(constant(_unsigned(each)) for each in settings))
+    operands = (as_value(x), as_value(weight), *map(_unsigned, settings))
     return _add_bias(ai.conv_transpose2d(*operands), bias)
 
 
-def _standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
-    """In fp32, as Apple's converter has it: in fp16 the square of 256 is already infinite."""
-    wide = cast(x, "fp32")
-    centered = ai.broadcasting_sub(wide, ai.reduce_mean(wide, _signed(axes)))
-    variance = ai.reduce_mean(ai.mul(centered, centered), _signed(axes))
-    scale = ai.rsqrt(ai.broadcasting_add(variance, np.array(epsilon, np.float32)))
-    result = ai.broadcasting_mul(centered, scale)
-    return result if wide is x else ai.cast(result, dtype_of(x).type)
-
-
-@functools.cache
-def _define_norm(kind: str, shape: Shape, dtype: Any, affine_shape: Shape, epsilon: float) -> Any:
-    is_layer_norm = kind == "layer_norm"
-    axes = [len(shape) - 1] if is_layer_norm else range(2, len(shape))
-
-    def body(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-        return ai.broadcasting_add(ai.broadcasting_mul(_standardize(x, axes, epsilon), gamma), beta)
-
-    tensor, affine = ai.TensorType(shape, dtype), ai.TensorType(affine_shape, dtype)
-    with at_top_of_module():
-        return define_graph(
-            f"{kind}_{_define_norm.cache_info().currsize}",
-            body,
-            {"input": tensor, "gamma": affine, "beta": affine},
-            {"output": tensor},
-            private=True,
-            no_inline=True,
-            composite_decl=declare_norm(kind, epsilon, axes[0] if is_layer_norm else None),
-        )
-
-
 def _normalize(
-    kind: str, x: Tensor, gamma: Tensor, beta: Tensor, affine_shape: Shape, epsilon: Any
+    x: Tensor, axes: Sequence[int], channel_axis: int, gamma: Tensor, beta: Tensor, epsilon: Any
 ) -> Tensor:
-    gamma, beta = (
-        np.full(affine_shape, default, dtype_of(x)) if part is None else reshape(part, affine_shape)
-        for part, default in ((gamma, 1), (beta, 0))
-    )
-    norm = _define_norm(kind, shape_of(x), dtype_of(x), affine_shape, float(epsilon))
-    return norm(as_value(x), as_value(gamma), as_value(beta))[0]
+    """The statistics are in fp32, since in fp16 the square of 256 is already infinite."""
+    wide, over = cast(x, "fp32"), _signed(axes)
+    centered = ai.broadcasting_sub(wide, ai.reduce_mean(wide, over))
+    variance = ai.reduce_mean(ai.mul(centered, centered), over)
+    scale = ai.rsqrt(ai.broadcasting_add(variance, constant(np.array(epsilon, np.float32))))
+    result = ai.broadcasting_mul(centered, scale)
+    if wide is not x:
+        result = ai.cast(result, dtype_of(x).type)
+    affine = [size if axis == channel_axis else 1 for axis, size in enumerate(shape_of(x))]
+    if gamma is not None:
+        result = ai.broadcasting_mul(result, reshape(gamma, affine))
+    return result if beta is None else ai.broadcasting_add(result, reshape(beta, affine))
 
 
 def layer_norm(
@@ -185,21 +169,15 @@ def layer_norm(
     beta: Tensor | None = None,
     epsilon: Any = _EPSILON,
 ) -> Tensor:
-    """Apple's converter only ever declares a norm of the last axis, so ours moves there."""
     _require(len(axes) == 1, "layer_norm over several axes")
-    shape = shape_of(x)
-    last, axis = len(shape) - 1, int(axes[0]) % len(shape)
-    order = [*range(axis), *range(axis + 1, last + 1), axis]
-    moved = x if axis == last else transpose(x, order)
-    result = _normalize("layer_norm", moved, gamma, beta, (shape[axis],), epsilon)
-    return result if axis == last else transpose(result, np.argsort(order))
+    axis = int(axes[0]) % len(shape_of(x))
+    return _normalize(x, [axis], axis, gamma, beta, epsilon)
 
 
 def instance_norm(
     x: Tensor, gamma: Tensor | None = None, beta: Tensor | None = None, epsilon: Any = _EPSILON
 ) -> Tensor:
-    _, channels, *sides = shape_of(x)
-    return _normalize("instance_norm", x, gamma, beta, (channels, *[1] * len(sides)), epsilon)
+    return _normalize(x, range(2, len(shape_of(x))), 1, gamma, beta, epsilon)
 
 
 def einsum(values: Sequence[Tensor], equation: Any) -> Tensor:
@@ -217,7 +195,7 @@ def matmul(x: Tensor, y: Tensor, transpose_x: Any = False, transpose_y: Any = Fa
     def prepare(matrix: Tensor, transposed: Any) -> Tensor:
         rank = len(shape_of(matrix))
         _require(rank > 1, "a matmul of a vector")
-        return transpose(matrix, [*range(rank - 2), -1, -2]) if transposed else as_value(matrix)
+        return transpose(matrix, [*range(rank - 2), -1, -2]) if transposed else matrix
 
     return ai.broadcasting_batch_matmul(prepare(x, transpose_x), prepare(y, transpose_y))
 
@@ -244,12 +222,12 @@ def upsample_bilinear(
         scales = [new / old for old, new in pairs]
     offsets = [(1 - scale) / 2 if align_corners else 0 for scale in scales]
     scale, offset = np.array([scales, offsets], np.float32)
-    return ai.interpolate(as_value(x), _signed(target), scale, offset, "linear")
+    return ai.interpolate(x, _signed(target), scale, offset, "linear")
 
 
 def gelu(x: Tensor, mode: Any = "EXACT") -> Tensor:
     _require(mode == "EXACT", f"gelu in mode {mode}")
-    return ai.gelu(as_value(x))
+    return ai.gelu(x)
 
 
 def rsqrt(x: Tensor, epsilon: Any = 1e-12) -> Tensor:
@@ -264,18 +242,10 @@ def _reduction(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def translate(x: Tensor, axes: Any = None, keep_dims: Any = False) -> Tensor:
         shape = shape_of(x)
         reduced = range(len(shape)) if axes is None else sorted(np.mod(axes, len(shape)))
-        result = reduce(as_value(x), _signed(reduced))
+        result = reduce(x, _signed(reduced))
         return result if keep_dims else ai.shrink_dims(result, _signed(reduced))
 
     return translate
-
-
-def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x: function(as_value(x))
-
-
-def _binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, y: function(as_value(x), as_value(y))
 
 
 def add(x: Tensor, y: Tensor) -> Tensor:
@@ -286,7 +256,7 @@ def add(x: Tensor, y: Tensor) -> Tensor:
         merged = math.prod(np.broadcast_shapes(earlier, y.shape))
         if merged > math.prod(earlier) + y.size:
             x = ai.broadcasting_maximum(x, np.array(-np.inf, y.dtype))
-    return ai.broadcasting_add(as_value(x), as_value(y))
+    return ai.broadcasting_add(x, y)
 
 
 def _added_constant(x: Tensor) -> Shape | None:
@@ -313,15 +283,11 @@ def affine_dequantize(quantized_data: Array, scale: Array, zero_point: Array, ax
 
 def lut_to_dense(indices: Array, lut: Array, shape: Any = None) -> Tensor:
     """iOS 17's form has packed indices and a `shape`. iOS 18's has indices of that shape."""
-    if shape is None:
-        _require(lut.shape[-1] == 1, "a vector palette")
-    else:
-        lut = lut.reshape(*[1] * len(shape), -1, 1)
-    bits = lut.shape[-2].bit_length() - 1
-    if shape is None:
-        indices, shape = pack_bits(indices, bits), indices.shape
-    codes = packed_constant(indices, bits, [int(size) for size in shape])
-    return ai.lut_to_dense(codes, constant(lut), constant(np.zeros((), np.int16)))
+    if shape is not None:
+        sizes = [int(size) for size in shape]
+        indices = unpack_bits(indices, lut.size.bit_length() - 1, math.prod(sizes)).reshape(sizes)
+        lut = lut.reshape(*[1] * len(sizes), -1, 1)
+    return look_up(indices, lut)
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -335,21 +301,21 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "slice_by_index": slice_by_index,
     "reshape": reshape,
     "transpose": transpose,
-    "tile": lambda x, reps: ai.tile(as_value(x), _unsigned(reps)),
+    "tile": lambda x, reps: ai.tile(x, _unsigned(reps)),
     "add": add,
-    "sub": _binary(ai.broadcasting_sub),
-    "mul": _binary(ai.broadcasting_mul),
-    "real_div": _binary(ai.broadcasting_divide),
-    "maximum": _binary(ai.broadcasting_maximum),
-    "minimum": _binary(ai.broadcasting_minimum),
+    "sub": ai.broadcasting_sub,
+    "mul": ai.broadcasting_mul,
+    "real_div": ai.broadcasting_divide,
+    "maximum": ai.broadcasting_maximum,
+    "minimum": ai.broadcasting_minimum,
     "clip": clip,
-    "relu": _unary(ai.relu),
-    "exp": _unary(ai.exp),
-    "sigmoid": _unary(ai.sigmoid),
-    "sqrt": _unary(ai.sqrt),
+    "relu": ai.relu,
+    "exp": ai.exp,
+    "sigmoid": ai.sigmoid,
+    "sqrt": ai.sqrt,
     "rsqrt": rsqrt,
     "gelu": gelu,
-    "softmax": lambda x, axis=-1: ai.softmax(as_value(x), _signed(axis % len(shape_of(x)))),
+    "softmax": lambda x, axis=-1: ai.softmax(x, _signed(axis % len(shape_of(x)))),
     "reduce_max": _reduction(ai.reduce_max),
     "reduce_min": _reduction(ai.reduce_min),
     "reduce_sum": _reduction(ai.reduce_sum),

@@ -1,6 +1,6 @@
 """Translates the functions of an `.mlpackage` into an `.aimodel`, one operation at a time."""
 
-import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from coreai import authoring as ai
 from coreai.runtime import AIModelAssetMetadata
 
 from depthpack.coreai import asset_files
-from depthpack.coreai.bytecode import rename_weights
+from depthpack.coreai.constant_folding import find_growing, hide_constant
 from depthpack.coreai.graphs import SOURCE_NAME, define_graph
 from depthpack.coreai.operations import OPERATIONS, Tensor, as_value, cast, reshape, shape_of
 from depthpack.coreml.package import Package, read_package
@@ -31,7 +31,6 @@ from depthpack.graph.values import ELEMENTS, TensorType, UnsupportedError, read_
 
 
 def translate(source: Path, target: Path) -> None:
-    """Once in a process, because the norms' subgraphs are remembered."""
     package = read_package(source)
     scope = ai.CompileUnitScope(ai.FileInfo(SOURCE_NAME))
     with ai.Context(), ai.DebugInfo.file(SOURCE_NAME, 1, scope=scope).activate():
@@ -43,12 +42,6 @@ def translate(source: Path, target: Path) -> None:
         except UnsupportedError as error:
             raise DepthpackError(f"{source} has no Core AI form: {error}.") from None
         ai.AIProgram(module).save_asset(target, _metadata(package.model))
-    (target / asset_files.HASH_FILE).write_bytes(rename_weights(target / asset_files.PROGRAM_FILE))
-    # The library stamps the time, and writes the keys in an order that changes from run to run.
-    file = target / asset_files.METADATA_FILE
-    saved = json.loads(file.read_bytes())
-    del saved["creationDate"]
-    file.write_text(json.dumps(saved, indent=2, sort_keys=True) + "\n")
 
 
 def _add_function(
@@ -69,8 +62,11 @@ def _add_function(
             key: value if _is_only_cast(function, key) else cast(value, declared[key].element)
             for key, value in zip(inputs, arguments, strict=True)
         }
+        growing = find_growing(function, declared)
         for operation in operations(function):
-            values |= _translate_operation(package, operation, values, declared)
+            operand = growing.get(operation.outputs[0].name)
+            known = values | {operand: hide_constant(values[operand])} if operand else values
+            values |= _translate_operation(package, operation, known, declared)
         return tuple(as_value(reshape(values[key], each.shape)) for key, each in outputs.items())
 
     define_graph(name, body, _tensor_types(inputs), _tensor_types(outputs))
@@ -85,12 +81,14 @@ def _translate_operation(
     names = [result.name for result in operation.outputs]
     if operation.type not in OPERATIONS:
         raise UnsupportedError(f"the operation {operation.type} ({names[0]})")
+    # The library copies each weight, so reading it first would only add a copy.
+    read = partial(package.read, mapped=True)
     arguments: dict[str, Any] = {
-        key: package.read(value) for key, value in operation.attributes.items() if key != "name"
+        key: read(value) for key, value in operation.attributes.items() if key != "name"
     }
     for key, argument in operation.inputs.items():
         bound = [
-            package.read(binding.value) if binding.HasField("value") else values[binding.name]
+            read(binding.value) if binding.HasField("value") else values[binding.name]
             for binding in argument.arguments
         ]
         arguments[key] = bound if key == "values" else bound[0]
@@ -120,7 +118,7 @@ def _input_type(feature: FeatureDescription, declared: dict[str, TensorType]) ->
         return declared[feature.name]
     if feature.type.imageType.colorSpace != ColorSpace.Value("RGB"):
         raise UnsupportedError(f"the input {feature.name} is an image that is not RGB")
-    return declared[feature.name]._replace(element="fp16")
+    return TensorType("fp16", declared[feature.name].shape)
 
 
 def _output_type(feature: FeatureDescription, declared: dict[str, TensorType]) -> TensorType:

@@ -1,18 +1,19 @@
 """The process in which Apple's library writes or runs a model. It may crash at any point."""
 
 import asyncio
+import gc
 import os
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from depthpack.errors import DepthpackError
 
 
 def write(requests: Connection, answers: Connection) -> None:
+    # This process ends after one model, so looking for garbage would only take time.
+    gc.disable()
     from depthpack.coreai.translation import translate
 
     translate(*requests.recv())
@@ -21,6 +22,7 @@ def write(requests: Connection, answers: Connection) -> None:
 
 def run(requests: Connection, answers: Connection) -> None:
     """Loads a function, then answers each set of inputs until the caller hangs up."""
+    import numpy as np
     from coreai.authoring import AIModelAsset
     from coreai.runtime import NDArray
 

@@ -4,7 +4,7 @@ import json
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -25,13 +25,18 @@ class Package:
     path: Path
     specification: Path
     model: Model
+    _weight_files: dict[str, Path] = field(default_factory=dict, repr=False, compare=False)
+    """Checking a path takes longer than reading most tensors, so each is checked once."""
 
     def weight_file(self, reference: str) -> Path:
         """The file that a constant's `@model_path/…` names."""
         relative = reference.removeprefix(MODEL_PATH)
         if relative == reference:
             raise DepthpackError(f"{self.path} names weights outside itself: {reference!r}.")
-        return file_inside(self.path, self.specification.parent, relative)
+        if relative not in self._weight_files:
+            folder = self.specification.parent
+            self._weight_files[relative] = file_inside(self.path, folder, relative)
+        return self._weight_files[relative]
 
     def check_weights(self) -> list[Path]:
         """Checks that the weight files hold every tensor that the program names. Returns them."""
@@ -44,11 +49,12 @@ class Package:
             blobs.check_blobs(self.weight_file(reference), wanted)
         return [self.weight_file(reference) for reference in sorted(offsets)]
 
-    def read(self, value: MilValue) -> Array:
+    def read(self, value: MilValue, *, mapped: bool = False) -> Array:
         if not value.HasField("blobFileValue"):
             return read_immediate(value)
         blob = value.blobFileValue
-        return blobs.read_blob(self.weight_file(blob.fileName), blob.offset, read_type(value.type))
+        file = self.weight_file(blob.fileName)
+        return blobs.read_blob(file, blob.offset, read_type(value.type), mapped=mapped)
 
 
 def blob_values(block: Block) -> Iterator[MilValue]:

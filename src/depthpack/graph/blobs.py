@@ -66,12 +66,14 @@ def append_blobs(path: Path) -> Iterator[BlobWriter]:
         file.write(_HEADER.pack(writer.count, _FORMAT_VERSION))
 
 
-def read_blob(path: Path, offset: int, tensor: TensorType) -> Array:
-    """Reads instead of mapping, so that a large model never stays in memory as a whole."""
+def read_blob(path: Path, offset: int, tensor: TensorType, *, mapped: bool = False) -> Array:
+    """Reads by default, so that a large model never stays in memory as a whole."""
     with path.open("rb") as file:
         start, size = _find_data(path, file, offset)
         if size != -(-tensor.size * ELEMENTS[tensor.element].bits // 8):
             raise _damaged(path, offset)
+        if mapped and size:
+            return from_bytes(np.asarray(np.memmap(file, np.uint8, "r", start, size)), tensor)
         file.seek(start)
         return from_bytes(np.fromfile(file, np.uint8, size), tensor)
 

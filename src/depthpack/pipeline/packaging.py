@@ -3,11 +3,12 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from depthpack import __version__
-from depthpack.coreai.writing import write_aimodel
+from depthpack.coreai.writing import start_writer, write_aimodel
 from depthpack.coreml.compiler import compile_package
 from depthpack.coreml.package import Metadata, copy_with_metadata
 from depthpack.files import files_in
@@ -40,13 +41,15 @@ def package_model(
     job: Job, model: Path, cases: Sequence[Case], folder: Path, runner: StageRunner
 ) -> Packaged:
     source, compiled = (f"models/{job.plan.file_name}.{end}" for end in ("mlpackage", "mlmodelc"))
-    with runner.timed("compile"):
-        copy_with_metadata(model, folder / source, _metadata(job, cases))
-        compile_package(folder / source, folder / compiled, job.toolchain.compiler, in_cache=True)
     aimodel = f"models/{job.plan.file_name}.aimodel" if job.plan.recipe.core_ai else None
-    if aimodel:
-        with runner.timed("write for Core AI"):
-            write_aimodel(folder / source, folder / aimodel)
+    with closing(start_writer()) if aimodel else nullcontext() as writer:
+        with runner.timed("compile"):
+            copy_with_metadata(model, folder / source, _metadata(job, cases))
+            compiler = job.toolchain.compiler
+            compile_package(folder / source, folder / compiled, compiler, in_cache=True)
+        if aimodel:
+            with runner.timed("write for Core AI"):
+                write_aimodel(folder / source, folder / aimodel, writer)
     with runner.timed("archive"):
         return Packaged(
             source,
