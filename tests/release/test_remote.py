@@ -11,9 +11,12 @@ from publish.conftest import server as server
 from publish.fake_hub import REPO, TOKEN
 from publish.loopback import Service, route
 
+from depthpack.coreai import process
+from depthpack.coreai.runner import CoreAIModel
 from depthpack.files import files_in, sha256_of, write_file
 from depthpack.release.manifest import checksum_bytes
 from depthpack.release.withdrawal import Withdrawal, withdrawal_bytes
+from depthpack.verify import release_check
 from support.builds import build
 from support.cli import depthpack
 
@@ -70,12 +73,47 @@ def test_a_url_is_verified_with_its_aimodel(server, published):
     url = f"{server.url}/www/1.0.0/"
     found = depthpack("verify", url, "--json").json()
     assert found["archives"] == 3 and found["variants"][0]["evaluated"]
+    ran, tolerance = found["variants"][0]["core_ai"], found["variants"][0]["tolerance"]
+    assert ran["ran"] and ran["skipped_because"] is None and 0 < ran["difference"] < tolerance
     assert {token for _, token in server.web.served} == {None}
 
     write_file(published / f"{MODEL}.aimodel.zip", b"other")
     (published / "report.html").unlink()
     error = depthpack("verify", f"{url}manifest.json", "--files-only", expect=1).err
     assert f"{MODEL}.aimodel.zip has 5 bytes" in error and "report.html is missing" in error
+
+
+def test_a_slow_aimodel_runs_when_asked_and_shows_progress(out, monkeypatch):
+    monkeypatch.setattr(release_check, "_UNASKED_CORE_AI_SECONDS", 0)
+    monkeypatch.setattr(process, "_PROGRESS_SECONDS", 0.05)
+    unasked = depthpack("verify", out)
+    assert "did not run the .aimodel of small-56x42-fp16" in unasked.err
+    assert "add --core-ai" in unasked.err and "Core AI" not in unasked.out
+    asked = depthpack("verify", out, "--core-ai")
+    assert "Still running small-56x42-fp16 in Core AI" in asked.err
+    assert "1 variant gave it in Core AI." in asked.out and "did not run" not in asked.err
+
+
+def test_verify_says_why_an_aimodel_was_not_run(out, monkeypatch):
+    def reason(*flags):
+        [variant] = depthpack("verify", out, "--json", *flags).json()["variants"]
+        assert not variant["core_ai"]["ran"]
+        return variant["core_ai"]["skipped_because"]
+
+    assert "--no-core-ai" in reason("--no-core-ai")
+    assert "--files-only" in reason("--files-only")
+    assert "only one" in depthpack("verify", out, "--core-ai", "--files-only", expect=2).err
+    monkeypatch.setattr(process, "LIBRARY", "absent")
+    assert "depthpack[coreai]" in reason()
+    assert "depthpack[coreai]" in depthpack("verify", out, "--core-ai", expect=1).err
+
+
+def test_wrong_depth_in_core_ai_fails(out, monkeypatch):
+    def mirrored(model, inputs, predict=CoreAIModel.predict):
+        return {name: values[..., ::-1] for name, values in predict(model, inputs).items()}
+
+    monkeypatch.setattr(CoreAIModel, "predict", mirrored)
+    assert "failed in Core AI: depth is" in depthpack("verify", out, expect=1).err
 
 
 def test_an_aimodel_is_reported_merged_and_checked(out, tmp_path):
@@ -85,7 +123,8 @@ def test_an_aimodel_is_reported_merged_and_checked(out, tmp_path):
     depthpack("merge", out, "--out", merged)
     assert (merged / "SHA256SUMS").read_text() == (out / "SHA256SUMS").read_text()
     (merged / f"models/{MODEL}.aimodel/extra").touch()
-    assert "extra is not part" in depthpack("verify", merged, "--files-only", expect=1).err
+    error = depthpack("verify", merged, expect=1).err
+    assert "extra is not part" in error and "small-56x42-fp16. The release's files are" in error
 
 
 def test_a_served_build_folder_and_a_shortened_list(out, server, published):

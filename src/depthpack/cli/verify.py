@@ -6,6 +6,7 @@ from typing import get_args
 
 from depthpack.cli import arguments
 from depthpack.cli.terminal import note, print_json, print_table, say
+from depthpack.coreai.process import LIBRARY, LIBRARY_VERSION
 from depthpack.errors import UsageError
 from depthpack.records import ComputeUnit
 from depthpack.release.evidence import EVIDENCE
@@ -29,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--files-only", action="store_true", help="check hashes and archives, and run no model"
+    )
+    parser.add_argument(
+        "--core-ai",
+        action=argparse.BooleanOptionalAction,
+        help="run every .aimodel in Apple's runtime, or none; default: those that are quick to run",
     )
     parser.add_argument(
         "--compute-unit",
@@ -59,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
             note,
             files_only=args.files_only,
             device_files=args.device_trials,
+            core_ai=args.core_ai,
         )
     if args.json:
         print_json(_as_data(found))
@@ -87,6 +94,16 @@ def _print_tables(found: Findings) -> None:
                     "signed off" if variant.id in signed else "not signed off",
                 )
                 for variant in found.variants
+            ),
+        )
+    if found.core_ai_differences:
+        say(f"\nCore AI, with {LIBRARY} {LIBRARY_VERSION}", "bold")
+        print_table(
+            ("Variant", "Difference", "Allowed"),
+            (
+                (v.id, _figure(found.core_ai_differences[v.id]), _figure(v.self_check.tolerance))
+                for v in found.variants
+                if v.id in found.core_ai_differences
             ),
         )
     for mac in dict.fromkeys(trial.machine for trial in found.trials):
@@ -136,6 +153,9 @@ def _remarks(found: Findings) -> list[str]:
         remarks.append(f"Ignored {stale} in {EVIDENCE}, of models that were rebuilt or removed.")
     if found.mac and (untried := [u for u in get_args(ComputeUnit) if u not in found.mac.units]):
         remarks.append(f"Not tried on this Mac: {', '.join(untried)}.")
+    for reason in dict.fromkeys(found.core_ai_skipped.values()):
+        skipped = [name for name, why in found.core_ai_skipped.items() if why == reason]
+        remarks.append(f"Core AI did not run the .aimodel of {first_few(skipped)}. {reason}")
     unsigned = {variant.id for variant in found.variants} - found.signed_off
     if unsigned and found.passed:
         remarks.append(
@@ -162,6 +182,8 @@ def _conclusion(found: Findings) -> str:
         where = "the evaluator and Core ML" if found.ran_in_core_ml else "the evaluator"
         ran = counted(len(found.differences), "variant")
         models = f"{ran} gave the recorded output in {where}."
+    if found.core_ai_differences:
+        models += f" {counted(len(found.core_ai_differences), 'variant')} gave it in Core AI."
     checked = f"{counted(found.files, 'file')} and the contents of "
     checked += counted(found.archives, "archive")
     saved = f" The sign-off is in {found.folder / EVIDENCE}." if found.is_saved else ""
@@ -186,10 +208,19 @@ def _as_data(found: Findings) -> dict[str, object]:
                 "difference": found.differences.get(variant.id),
                 "tolerance": variant.self_check.tolerance,
                 "signed_off": variant.id in signed,
+                "core_ai": _core_ai_data(found, variant.id) if variant.aimodel else None,
             }
             for variant in found.variants
         ],
         "trials": [trial.model_dump() for trial in found.trials],
         "stale_trials": found.stale_trials,
         "problems": [asdict(problem) for problem in found.problems],
+    }
+
+
+def _core_ai_data(found: Findings, variant: str) -> dict[str, object]:
+    return {
+        "ran": variant in found.core_ai_differences,
+        "difference": found.core_ai_differences.get(variant),
+        "skipped_because": found.core_ai_skipped.get(variant),
     }

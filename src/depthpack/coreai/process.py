@@ -1,5 +1,6 @@
 """Starts and talks to the worker process, and turns its death into an error."""
 
+import contextlib
 import importlib.metadata
 import os
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Callable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,6 +19,7 @@ from depthpack.errors import DepthpackError
 
 LIBRARY = "coreai-core"
 LIBRARY_VERSION = "1.0.0b3"
+_PROGRESS_SECONDS = 15.0
 
 
 def require_library() -> None:
@@ -62,10 +65,13 @@ class Worker:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: object, doing: str) -> Any:
-        """Any failure ends the process, so that a late answer never meets the next request."""
+    def ask(self, request: object, doing: str, on_wait: Callable[[], None] | None = None) -> Any:
+        """Calls `on_wait` now and then until the answer comes.
+
+        Any failure ends the process, so that a late answer never meets the next request.
+        """
         try:
-            answer = self._exchange(request, doing)
+            answer = self._exchange(request, doing, on_wait)
             if isinstance(answer, Exception):
                 raise answer
         except BaseException:
@@ -76,9 +82,13 @@ class Worker:
     def close(self) -> None:
         self._finalizer()
 
-    def _exchange(self, request: object, doing: str) -> Any:
-        try:
+    def _exchange(self, request: object, doing: str, on_wait: Callable[[], None] | None) -> Any:
+        # A process that has ended shows when its answer is read.
+        with contextlib.suppress(BrokenPipeError):
             self._requests.send(request)
+        while on_wait and not self._answers.poll(_PROGRESS_SECONDS):
+            on_wait()
+        try:
             return self._answers.recv()
         except (EOFError, OSError):
             status = self._process.wait()

@@ -1,6 +1,7 @@
 """Runs an `.aimodel` in Apple's runtime."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -18,8 +19,13 @@ class CoreAIModel:
     """Keeps one function loaded in a process of its own, which starts again after a crash."""
 
     def __init__(
-        self, aimodel: Path, function: str | None = None, scratch: Path | None = None
+        self,
+        aimodel: Path,
+        function: str | None = None,
+        scratch: Path | None = None,
+        on_wait: Callable[[], None] | None = None,
     ) -> None:
+        """`on_wait` is called now and then while loading or a prediction goes on."""
         asset = read_aimodel(aimodel)
         self._name = function or asset.default_function
         if self._name not in asset.functions:
@@ -27,7 +33,7 @@ class CoreAIModel:
             raise DepthpackError(f"{aimodel} has no function {self._name!r}. {hint}")
         self._function = asset.functions[self._name]
         self._path = aimodel.resolve()
-        self._scratch = scratch
+        self._scratch, self._on_wait = scratch, on_wait
         self._lock = threading.Lock()
         self._worker = self._load()
 
@@ -41,7 +47,7 @@ class CoreAIModel:
             if not self._worker.is_running:
                 self._worker.close()
                 self._worker = self._load()
-            outputs = self._worker.ask(arrays, f"running {self._path.name}")
+            outputs = self._worker.ask(arrays, f"running {self._path.name}", self._on_wait)
         return {f.name: outputs[f.name].astype(np.float32) for f in self._function.outputs}
 
     def close(self) -> None:
@@ -56,7 +62,7 @@ class CoreAIModel:
     def _load(self) -> Worker:
         check_program(self._path)
         worker = Worker("run", self._scratch)
-        worker.ask((self._path, self._name), f"loading {self._path.name}")
+        worker.ask((self._path, self._name), f"loading {self._path.name}", self._on_wait)
         return worker
 
     def _as_input(self, feature: Feature, array: Array) -> Array:

@@ -1,5 +1,6 @@
 """Rechecks a finished or downloaded release, and adds a Mac's or a device's trials to it."""
 
+import math
 import os
 import platform
 import tempfile
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from depthpack import machine
+from depthpack.coreai.process import require_library
 from depthpack.errors import DepthpackError, UsageError
 from depthpack.files import locked
 from depthpack.matrix.build_plan import selected
@@ -19,7 +21,10 @@ from depthpack.release.integrity import Problem, locate
 from depthpack.release.manifest import CHECKSUMS, MANIFEST, REPORT, Manifest, read_manifest
 from depthpack.release.remote import Release, Server
 from depthpack.release.withdrawal import Withdrawal
-from depthpack.text import first_few
+from depthpack.text import counted, first_few
+
+_UNASKED_CORE_AI_SECONDS = 60
+"""Without `--core-ai`, a variant that would take longer on Linux is not run."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,10 @@ class Findings:
     problems: list[Problem] = field(default_factory=list)
     differences: dict[str, float | None] = field(default_factory=dict)
     """The evaluator's, by id, for the variants that it ran."""
+    core_ai_differences: dict[str, float | None] = field(default_factory=dict)
+    """By id, for the variants whose `.aimodel` was run."""
+    core_ai_skipped: dict[str, str] = field(default_factory=dict)
+    """By id, why each other `.aimodel` was not."""
 
     @property
     def passed(self) -> bool:
@@ -70,8 +79,16 @@ def verify_release(
     *,
     files_only: bool,
     device_files: Sequence[Path] = (),
+    core_ai: bool | None = None,
 ) -> Findings:
-    """`only` has globs of variant ids. With no globs or no `units`, all are checked."""
+    """`only` has globs of variant ids. With no globs or no `units`, all are checked.
+
+    With no word on `core_ai`, an `.aimodel` is run where that is possible and quick.
+    """
+    if core_ai:
+        if files_only:
+            raise UsageError("--core-ai runs models and --files-only runs none. Give only one.")
+        require_library()
     folder, mac = release.folder, _find_mac(units, files_only=files_only)
     if release.server:
         if device_files:
@@ -84,6 +101,9 @@ def verify_release(
     with locked(folder, shared=not writes, on_wait=lambda: tell(waiting)):
         found = _read_release(folder, only, mac)
         found.withdrawal = release.withdrawal
+        for variant in found.variants:
+            if variant.aimodel and (reason := _why_not_core_ai(variant, core_ai, files_only)):
+                found.core_ai_skipped[variant.id] = reason
         from_devices = _read_devices(found.manifest, device_files, tell)
         tell("Checking hashes.")
         _check_files(found, everything=not only)
@@ -94,9 +114,12 @@ def verify_release(
             for package in dict.fromkeys(variant.mlpackage for variant in found.variants):
                 variants = [variant for variant in found.variants if variant.mlpackage == package]
                 tell(f"Checking {', '.join(variant.id for variant in variants)}.")
-                _check_package(found, variants, run=not files_only)
+                _check_package(found, variants, tell, run=not files_only)
             if from_devices:
                 _add_trials(found, from_devices)
+    for variant in found.variants:
+        if variant.aimodel and variant.id not in found.core_ai_differences:
+            found.core_ai_skipped.setdefault(variant.id, "The release's files are damaged.")
     found.is_saved &= release.server is None
     found.problems += [
         Problem(t.variant, f"failed in Core ML on the {t.compute_unit} ({t.machine}): {t.problem}")
@@ -170,6 +193,31 @@ def _find_mac(units: Sequence[ComputeUnit], *, files_only: bool) -> Mac | None:
     return Mac(describe_mac(), chosen)
 
 
+def _why_not_core_ai(variant: VariantRecord, asked: bool | None, files_only: bool) -> str | None:
+    if files_only or asked is False:
+        return f"You gave {'--files-only' if files_only else '--no-core-ai'}."
+    try:
+        require_library()
+    except DepthpackError as error:
+        return str(error)
+    if asked or _has_system_core_ai():
+        return None
+    from depthpack.verify.trials import estimate_core_ai_seconds
+
+    if estimate_core_ai_seconds(variant) > _UNASKED_CORE_AI_SECONDS:
+        return "Apple's runtime needs minutes for this size here. To run it anyway, add --core-ai."
+    return None
+
+
+def _has_system_core_ai() -> bool:
+    """Elsewhere the library uses its own slow kernels."""
+    return machine.is_mac() and _macos_major() >= 27
+
+
+def _macos_major() -> int:
+    return int(platform.mac_ver()[0].split(".")[0] or 0)
+
+
 def _read_release(folder: Path, only: Sequence[str], mac: Mac | None) -> Findings:
     manifest, stored = read_manifest(folder), evidence.read_evidence(folder)
     variants = _select(manifest, only)
@@ -209,22 +257,42 @@ def _check_archive(found: Findings, path: str, source: str, into: Path | None = 
             found.problems.append(Problem(path, fault))
 
 
-def _check_package(found: Findings, variants: list[VariantRecord], *, run: bool) -> None:
+def _check_package(
+    found: Findings, variants: list[VariantRecord], tell: Callable[[str], None], *, run: bool
+) -> None:
     """`variants` share their files. One package is unpacked at a time, to spare the disk."""
     first = variants[0]
     sources = {archive.path: model for model, archive in _archives(found, first).items()}
+    in_core_ai = [v for v in variants if v.aimodel and v.id not in found.core_ai_skipped]
     with tempfile.TemporaryDirectory(prefix="depthpack-verify-") as scratch:
         into = Path(scratch) if run and not found.is_unpacked else None
         for path, source in sources.items():
-            _check_archive(found, path, source, None if source == first.aimodel else into)
+            is_unused = source == first.aimodel and not in_core_ai
+            _check_archive(found, path, source, None if is_unused else into)
         if not run or _is_damaged(found, *sources, *sources.values()):
             return
-        package, compiled = (
-            into / PurePosixPath(source).name if into else (found.folder / source).absolute()
-            for source in (first.mlpackage, first.mlmodelc)
-        )
+
+        def find(source: str) -> Path:
+            return into / PurePosixPath(source).name if into else (found.folder / source).absolute()
+
+        package, compiled = find(first.mlpackage), find(first.mlmodelc)
         for variant in variants:
             _run_variant(found, variant, package, compiled if compiled.exists() else None)
+            if variant.aimodel and variant in in_core_ai:
+                _run_in_core_ai(found, variant, find(variant.aimodel), tell)
+
+
+def _run_in_core_ai(
+    found: Findings, variant: VariantRecord, aimodel: Path, tell: Callable[[str], None]
+) -> None:
+    from depthpack.verify.trials import estimate_core_ai_seconds, try_in_core_ai
+
+    minutes = counted(math.ceil(estimate_core_ai_seconds(variant) / 60), "minute")
+    wait = "" if _has_system_core_ai() else f", which may take {minutes}"
+    tell(f"Running {variant.id} in Core AI{wait}.")
+    problem, found.core_ai_differences[variant.id] = try_in_core_ai(aimodel, variant, tell)
+    if problem:
+        found.problems.append(Problem(variant.id, f"failed in Core AI: {problem}"))
 
 
 def _run_variant(
@@ -240,7 +308,7 @@ def _run_variant(
     digest = evidence.model_sha256(found.manifest, variant)
     trials = [try_in_core_ml(compiled, variant, digest, mac.name, unit) for unit in mac.units]
     needed, version = variant.oldest_macos, platform.mac_ver()[0]
-    if any(trial.problem for trial in trials) and int(version.split(".")[0] or 0) < needed:
+    if any(trial.problem for trial in trials) and _macos_major() < needed:
         # This Mac is too old to run it, so the failure is not recorded against the model.
         fault = f"needs macOS {needed}, and this Mac has {version}. Verify it on a newer one"
         found.problems.append(Problem(variant.id, fault))

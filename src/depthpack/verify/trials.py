@@ -1,19 +1,24 @@
-"""Runs a released model on the test card, in the evaluator or in Core ML."""
+"""Runs a released model on the test card, in the evaluator, Core ML or Core AI."""
 
 import math
 import re
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from depthpack.arrays import Outputs
+from depthpack.coreai.runner import CoreAIModel
 from depthpack.errors import DepthpackError
 from depthpack.records import ComputeUnit, VariantRecord, rounded
 from depthpack.release.evidence import Trial
 from depthpack.runners.core_ml import profile_in_subprocess
-from depthpack.runners.session import run_clip
+from depthpack.runners.session import run_clip, start_session
 from depthpack.verify import self_check
 from depthpack.verify.cards import card_steps
 from depthpack.verify.comparison import check_outputs
+
+_CORE_AI_MULTIPLY_ADDS_PER_SECOND = 0.5e9
 
 
 def try_in_evaluator(package: Path, variant: VariantRecord) -> tuple[str | None, float | None]:
@@ -27,6 +32,33 @@ def try_in_evaluator(package: Path, variant: VariantRecord) -> tuple[str | None,
         )
     except DepthpackError as error:
         return str(error), None
+
+
+def try_in_core_ai(
+    aimodel: Path, variant: VariantRecord, tell: Callable[[str], None]
+) -> tuple[str | None, float | None]:
+    """Like `try_in_evaluator`. This can take many minutes, so it tells how far it is."""
+    steps = card_steps(variant.interface, variant.self_check.card)
+    start, frame = time.monotonic(), 0
+
+    def tell_progress() -> None:
+        place = f", frame {frame + 1} of {len(steps)}" if len(steps) > 1 else ""
+        tell(f"Still running {variant.id} in Core AI{place} ({time.monotonic() - start:.0f} s).")
+
+    try:
+        with CoreAIModel(aimodel, variant.function, on_wait=tell_progress) as model:
+            session = start_session(model, variant.interface)
+            for frame in range(len(steps)):
+                outputs = session.predict(steps[frame])
+        return _judge(variant, outputs)
+    except DepthpackError as error:
+        return str(error), None
+
+
+def estimate_core_ai_seconds(variant: VariantRecord) -> float:
+    """For Apple's runtime on Linux, which gives no progress of its own."""
+    steps = card_steps(variant.interface, variant.self_check.card)
+    return len(steps) * variant.cost.multiply_adds / _CORE_AI_MULTIPLY_ADDS_PER_SECOND
 
 
 def try_in_core_ml(
