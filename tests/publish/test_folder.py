@@ -114,7 +114,8 @@ def test_a_release_by_the_first_version_shows_no_private_picture(server, tmp_pat
     ]
     assert len(checksums(www).splitlines()) == len(files) - 2
     assert "has every file" in depthpack("publish", release, "--folder", www).out
-    depthpack("verify", f"{server.url}/www", "--files-only")
+    said = depthpack("verify", f"{server.url}/www", "--files-only").err
+    assert "checked against SHA256SUMS alone" in said and "still names your own photos" in said
 
     for other in (files["report.html"][:-1], (release / "report.html").read_bytes()):
         (www / "report.html").write_bytes(other)

@@ -76,7 +76,7 @@ def test_an_edited_manifest_gets_no_new_checksums(tmp_path):
 def test_a_release_by_the_first_version(tmp_path):
     out = furnish(tmp_path) / "release"
     assert exposed_photos(read_manifest(out)) == ["photo.png"]
-    assert "`publish --folder` copies them" in depthpack("verify", out, "--files-only").err
+    assert "`publish --folder` copies their names" in depthpack("verify", out, "--files-only").err
     public = public_copy(out, tmp_path)
     assert not any(b"photo.png" in content for content in contents(public).values())
     assert not (public / "previews").exists()

@@ -11,7 +11,7 @@ from depthpack.errors import UsageError
 from depthpack.records import ComputeUnit
 from depthpack.release.evidence import EVIDENCE
 from depthpack.release.manifest import MANIFEST
-from depthpack.release.privacy import exposed_photos, predates_privacy
+from depthpack.release.privacy import describe_exposure
 from depthpack.release.remote import LOCATION_HELP, open_release
 from depthpack.text import counted, first_few, percent
 from depthpack.verify.release_check import Findings, verify_release
@@ -67,6 +67,7 @@ def run(args: argparse.Namespace) -> int:
             device_files=args.device_trials,
             core_ai=args.core_ai,
         )
+        exposure = describe_exposure(release.folder, found.manifest)
     if args.json:
         print_json(_as_data(found))
     else:
@@ -75,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         note(f"error: {str(problem).rstrip('.')}.", "red")
     if len(found.problems) > _PROBLEMS_SHOWN:
         note(f"And {len(found.problems) - _PROBLEMS_SHOWN} more, which --json lists.", "red")
-    for remark in _remarks(found):
+    for remark in (*exposure, *_remarks(found)):
         note(remark, "yellow")
     (note if args.json else say)(_conclusion(found), "green" if found.passed else "red")
     return 0 if found.passed else 1
@@ -139,13 +140,6 @@ def _remarks(found: Findings) -> list[str]:
     if manifest.rehearsal:
         remarks.append("This is a rehearsal: its stand-in weights do not estimate depth.")
     remarks += [f"The release is incomplete; {gap}." for gap in manifest.gaps]
-    if exposed := exposed_photos(manifest):
-        advice = "`depthpack publish` leaves them out; a copy made by hand does not."
-        if predates_privacy(manifest):
-            advice = "depthpack 0.1 built it, so `publish --folder` copies them. Build it again."
-        remarks.append(
-            f"The manifest and report hold your own photos ({first_few(exposed)}). {advice}"
-        )
     if found.ran_in_core_ml and not found.is_saved:
         remarks.append("This Mac's trials are not saved. To keep them, verify a local folder.")
     if found.stale_trials:

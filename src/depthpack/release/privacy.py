@@ -121,10 +121,6 @@ def exposed_photos(manifest: Manifest) -> list[str]:
     return sorted({name for v in shown for names in own_photos(v).values() for name in names})
 
 
-def predates_privacy(manifest: Manifest) -> bool:
-    return manifest.predates_privacy
-
-
 def withhold_photos(variant: VariantRecord) -> VariantRecord:
     """The record with numbers for the names of the user's own photos, and no previews of them."""
     if variant.photos_withheld or not (own := own_photos(variant)):
