@@ -1,8 +1,11 @@
+import gc
 import os
 import shutil
 import sys
 
 import pytest
+
+from support import fork_server
 
 # The tests run in parallel, where torch's own threads would only spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -18,6 +21,17 @@ ALLOWED_SKIPS = {
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "swift: needs the Swift toolchain")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports create lives to the end, so the garbage collector need never visit it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):
@@ -59,5 +73,17 @@ def cache(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DEPTHPACK_CACHE", str(folder))
+        # Otherwise each Swift build folder compiles the system's C modules again.
+        patch.setenv("SWIFTPM_TESTS_MODULECACHE", str(folder.with_name("swift-modules")))
         patch.delenv("SOURCE_DATE_EPOCH", raising=False)
         yield folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_workers():
+    """Spares each build job in this process from importing torch again."""
+    if sys.platform != "linux":  # Apple's frameworks do not survive a fork.
+        yield
+        return
+    with fork_server.forking_workers():
+        yield

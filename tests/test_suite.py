@@ -2,6 +2,7 @@
 
 import ast
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def run_skips(tmp_path):
     for name, code in SKIPS.items():
         (tmp_path / f"test_{name}.py").write_text(f"import pytest\n{code}\n")
     flags = ("-rfE", "--continue-on-collection-errors", f"--basetemp={tmp_path / 'temp'}")
+    flags += ("-o", f"pythonpath={shlex.quote(str(TESTS))}")
     return lambda *arguments, **variables: run_pytest(tmp_path, *flags, *arguments, **variables)
 
 

@@ -1,6 +1,7 @@
 """Runs jobs in one process each: memory goes back to the system, and a crash names its job."""
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -70,16 +71,20 @@ def run_jobs(
 
 
 def _start(job: Job, inbox: _Inbox) -> subprocess.Popen[bytes]:
+    process = _launch(os.environ | _SINGLE_THREADED | _REUSE_MEMORY)
+    threading.Thread(target=_follow, args=(job, process, inbox), daemon=True).start()
+    return process
+
+
+def _launch(environment: dict[str, str]) -> subprocess.Popen[bytes]:
     # In a session of its own, Ctrl-C reaches only the parent, which then stops the whole group.
-    process = subprocess.Popen(
+    return subprocess.Popen(
         _COMMAND,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | _SINGLE_THREADED | _REUSE_MEMORY,
+        env=environment,
         start_new_session=True,
     )
-    threading.Thread(target=_follow, args=(job, process, inbox), daemon=True).start()
-    return process
 
 
 def _follow(job: Job, process: subprocess.Popen[bytes], inbox: _Inbox) -> None:
@@ -113,6 +118,8 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 def main() -> None:
     """The worker. It reads a job, and writes events and then its error or None."""
+    # Importing torch would start full collections again and again, and they find nothing to free.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     messages = os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 

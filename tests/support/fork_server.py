@@ -1,0 +1,145 @@
+"""Forks the workers of in-process builds from a process that has imported torch already.
+
+A worker is still a process in a session of its own, with the caller's environment, folder and
+standard error. A build in a subprocess or on the fake Mac starts its workers as a user's does.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+
+
+PRELOADED = (
+    "depthpack.pipeline.package_build",
+    "depthpack.checkpoints.loading",
+    "depthpack.families.v2.v2_reference",
+    "depthpack.families.v3.v3_reference",
+    "depthpack.runners.evaluator",
+    "depthpack.verify.previews",
+)
+_LONGEST_REQUEST = 1 << 20
+
+
+@contextlib.contextmanager
+def forking_workers():
+    import pytest
+
+    from depthpack.pipeline import worker
+
+    launch_afresh, server = worker._launch, None
+    usual = _read_at_startup(os.environ)
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+
+    def launch(environment):
+        nonlocal server
+        if _read_at_startup(environment) != usual:
+            return launch_afresh(environment)
+        if not server:
+            with theirs:
+                server = subprocess.Popen(
+                    [sys.executable, "-P", __file__],
+                    stdin=theirs,
+                    env=environment,
+                    start_new_session=True,
+                )
+        return ForkedWorker(ours, environment)
+
+    with ours, theirs, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "_launch", launch)
+        yield
+    if server:
+        server.wait(timeout=60)
+
+
+def _read_at_startup(environment):
+    return {name: value for name, value in environment.items() if name.startswith("PYTHON")}
+
+
+class ForkedWorker:
+    """As much of `subprocess.Popen` as a build uses."""
+
+    def __init__(self, server, environment):
+        their_input, requests = os.pipe()
+        replies, their_output = os.pipe()
+        reports, their_reports = os.pipe()
+        request = json.dumps([os.getcwd(), environment]).encode()
+        socket.send_fds(server, [request], [their_input, their_output, 2, their_reports])
+        for descriptor in (their_input, their_output, their_reports):
+            os.close(descriptor)
+        self.stdin, self.stdout = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
+        self._reports, self._waiting = os.fdopen(reports), threading.Lock()
+        self.pid, self._status = int(self._reports.readline()), None
+
+    def wait(self):
+        with self._waiting:
+            if self._status is None:
+                with self._reports:
+                    self._status = int(self._reports.readline())
+        return self._status
+
+
+def serve():
+    """Until the tests' process closes the socket that is our standard input."""
+    gc.disable()
+    for module in PRELOADED:
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    requests = socket.socket(fileno=0)
+    while (received := socket.recv_fds(requests, _LONGEST_REQUEST, 4))[0]:
+        request, descriptors, *_ = received
+        _fork(_watch, *json.loads(request), *descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+    # Only children that were waited for count in the run's processor time.
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    os._exit(0)
+
+
+def _fork(function, *arguments):
+    if child := os.fork():
+        return child
+    try:
+        function(*arguments)
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _watch(folder, environment, stdin, stdout, stderr, reports):
+    """Only its parent can learn how a worker ended."""
+    child = _fork(_work, folder, environment, (stdin, stdout, stderr), reports)
+    for descriptor in (0, stdin, stdout, stderr):
+        os.close(descriptor)
+    os.write(reports, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+
+
+def _work(folder, environment, streams, reports):
+    from depthpack.pipeline import worker
+
+    # The session comes first, since the build may stop it as soon as it has the id.
+    os.setsid()
+    os.write(reports, b"%d\n" % os.getpid())
+    os.close(reports)
+    for number, descriptor in enumerate(streams):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    worker.main()
+
+
+if __name__ == "__main__":
+    serve()
