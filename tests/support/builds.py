@@ -37,5 +37,6 @@ def checksums(out):
     text = (out / "SHA256SUMS").read_text(encoding="utf-8")
     for line in text.splitlines():
         digest, path = line.split("  ", 1)
-        assert hashlib.sha256((out / path).read_bytes()).hexdigest() == digest, path
+        with (out / path).open("rb") as file:
+            assert hashlib.file_digest(file, "sha256").hexdigest() == digest, path
     return text

@@ -26,6 +26,7 @@ The compute plan puts `OFF_THE_NEURAL_ENGINE` on the CPU and all else on the Neu
 
 import contextlib
 import filecmp
+import gc
 import importlib.abc
 import importlib.machinery
 import json
@@ -92,6 +93,8 @@ def fake_mac(folder, *, version="15.1", xcode=True, units=tuple(_DEVICES), fault
 
 
 def enter_subprocess():
+    # Importing coremltools and torch would start thousands of collections that free nothing.
+    gc.set_threshold(100_000)
     _install(setattr)
 
 

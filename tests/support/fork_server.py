@@ -15,7 +15,6 @@ import sys
 import threading
 import traceback
 
-
 PRELOADED = (
     "depthpack.pipeline.package_build",
     "depthpack.checkpoints.loading",

@@ -12,7 +12,9 @@ def runtime_build(cache):
     scratch = cache.parent / "swift-runtime"
     scratch.mkdir(exist_ok=True)
     with locked(scratch):
-        toolchain.swift("build", toolchain.ROOT / "swift", scratch, "--build-tests")
+        if not (scratch / "built").exists():
+            toolchain.swift("build", toolchain.ROOT / "swift", scratch, "--build-tests")
+            (scratch / "built").touch()
     return scratch
 
 

@@ -5,6 +5,13 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+COMPILER_OPTIONS = (
+    "-warnings-as-errors",
+    "-index-ignore-system-modules",
+    # One compiler process for a module, where several would each read all of its files. This
+    # optimises nothing. With a count of threads, it still writes the objects that SwiftPM expects.
+    *("-whole-module-optimization", "-no-emit-module-separately-wmo", "-num-threads", "1"),
+)
 
 
 def run(*command, folder=None, environment=None, expect=0):
@@ -22,9 +29,13 @@ def run(*command, folder=None, environment=None, expect=0):
 
 def swift(verb, package, scratch, *arguments, environment=None):
     """`swift build` or `swift test`. Debug information would only take time."""
+    # On Linux, SwiftPM finds a package's tests in the index.
+    has_tests = verb == "test" or "--build-tests" in arguments
     return run(
         *("swift", verb, "--package-path", package, "--scratch-path", scratch),
-        *("-Xswiftc", "-warnings-as-errors", "-debug-info-format", "none"),
+        *(part for option in COMPILER_OPTIONS for part in ("-Xswiftc", option)),
+        *("-debug-info-format", "none"),
+        *([] if has_tests else ["--disable-index-store"]),
         *arguments,
         environment=environment,
     )
