@@ -20,6 +20,9 @@ from depthpack.errors import DepthpackError
 LIBRARY = "coreai-core"
 LIBRARY_VERSION = "1.0.0b3"
 _PROGRESS_SECONDS = 15.0
+# Writing copies every weight twice. On Linux, one heap of huge pages spares it most page faults.
+_MALLOC = ("hugetlb=1", "mmap_max=0", f"top_pad={2**25}", f"trim_threshold={2**32}")
+_WRITER_DEFAULTS = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{each}" for each in _MALLOC)}
 
 
 def require_library() -> None:
@@ -48,6 +51,7 @@ class Worker:
         their_requests, self._requests = Pipe(duplex=False)
         self._answers, their_answers = Pipe(duplex=False)
         pipes = (their_requests.fileno(), their_answers.fileno())
+        defaults = _WRITER_DEFAULTS if job == "write" else {}
         with their_requests, their_answers, self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "depthpack.coreai.worker_main", job, *map(str, pipes)],
@@ -55,7 +59,7 @@ class Worker:
                 stdout=log,
                 stderr=log,
                 pass_fds=pipes,
-                env=os.environ | {"TMPDIR": str(folder)},
+                env={**defaults, **os.environ, "TMPDIR": str(folder)},
             )
         self._finalizer = weakref.finalize(
             self, _stop, self._process, (self._requests, self._answers), folder
