@@ -13,6 +13,9 @@ from depthpack.checkpoints.safetensors_file import write_safetensors
 from depthpack.checkpoints.stored import Stored
 from depthpack.families.architecture import Architecture, Weights
 
+_BLOCK = 1 << 13
+"""How many values to draw at once, so that the arithmetic stays in the processor's cache."""
+
 
 def stand_in_weights(architecture: Architecture, seed: int = 0) -> Weights:
     """Each tensor depends only on its name and the seed. The golden outputs use seed 0."""
@@ -24,9 +27,13 @@ def stand_in_weights(architecture: Architecture, seed: int = 0) -> Weights:
         key = architecture.upstream_key(name) if architecture.family == "Video" else f"model.{name}"
         # The legacy generator's stream is frozen across NumPy releases.
         generator = np.random.RandomState(zlib.crc32(key.encode()) ^ seed)
-        noise = (generator.random_sample(shapes[name]) * 2 - 1) * math.sqrt(3)
         centre, spread, fan_in = _distribution(architecture, name, shapes[name])
-        return (centre + spread * noise / math.sqrt(fan_in)).astype(np.float32)
+        values = np.empty(math.prod(shapes[name]), np.float32)
+        for start in range(0, values.size, _BLOCK):
+            block = values[start : start + _BLOCK]
+            noise = (generator.random_sample(block.size) * 2 - 1) * math.sqrt(3)
+            block[:] = centre + spread * noise / math.sqrt(fan_in)
+        return values.reshape(shapes[name])
 
     return Weights(architecture, read)
 
