@@ -126,11 +126,10 @@ def install(
 def _check_obstacles(folder: Path, new: set[str], touched: set[str]) -> None:
     root = folder.resolve()
     blocked = {path for path in new if os.path.lexists(folder / path)}
-    for path in touched:
-        target = folder / path
-        if target.is_dir() or not target.parent.resolve().is_relative_to(root):
-            blocked.add(path)
-        blocked.update(str(p) for p in Path(path).parents if (folder / p).is_file())
+    parents = {parent for path in touched for parent in Path(path).parents}
+    outside = {p for p in parents if not (folder / p).resolve().is_relative_to(root)}
+    blocked.update(p for p in touched if (folder / p).is_dir() or Path(p).parent in outside)
+    blocked.update(str(p) for p in parents if (folder / p).is_file())
     if blocked:
         raise obstacle_error(folder, sorted(blocked))
 
