@@ -26,11 +26,14 @@ The compute plan puts `OFF_THE_NEURAL_ENGINE` on the CPU and all else on the Neu
 
 import contextlib
 import filecmp
+import functools
 import gc
+import hashlib
 import importlib.abc
 import importlib.machinery
 import json
 import os
+import pickle
 import platform
 import shlex
 import signal
@@ -66,6 +69,8 @@ def fake_mac(folder, *, version="15.1", xcode=True, units=tuple(_DEVICES), fault
 
     folder.mkdir(parents=True, exist_ok=True)
     settings = {"version": version, "xcode": xcode, "units": units, "faults": faults or {}}
+    # Beside the build cache, which the whole run shares.
+    settings["answers"] = str(Path(os.environ["DEPTHPACK_CACHE"]).with_name("fake-mac-answers"))
     (folder / "settings.json").write_text(json.dumps(settings))
     (folder / "calls").write_text("")
     (folder / "sitecustomize.py").write_text(
@@ -144,6 +149,43 @@ def _replace_native_library(assign):
     assign(module("compute_plan"), "_MLComputePlanProxy", SimpleNamespace)
 
 
+class _RememberingEvaluator:
+    """Keeps its answers on disk, so that a process which asks the same need not import torch."""
+
+    def __init__(self, package, function):
+        from depthpack.files import files_in, sha256_of
+
+        self.package, self.function = package, function
+        content = [(name, sha256_of(path)) for name, path in files_in(package).items()]
+        self.folder = Path(_setting("answers"), _digest(content, function))
+        if not self.folder.exists():
+            _ = self.evaluator  # It refuses a model that cannot be loaded.
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    @functools.cached_property
+    def evaluator(self):
+        # The worker hides torch from coremltools, but the evaluator needs it.
+        if sys.modules.get("torch", True) is None:
+            del sys.modules["torch"]
+        from depthpack.runners.evaluator import Evaluator
+
+        return Evaluator(self.package, self.function or None)
+
+    def predict(self, inputs):
+        given = [(name, x.shape, x.dtype.str, _digest(x.tobytes())) for name, x in inputs.items()]
+        answer = self.folder / _digest(given)
+        if not answer.exists():
+            outputs = self.evaluator.predict(inputs)
+            with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as file:
+                pickle.dump(outputs, file)
+            os.replace(file.name, answer)
+        return pickle.loads(answer.read_bytes())
+
+
+def _digest(*values):
+    return hashlib.sha256(pickle.dumps(values)).hexdigest()
+
+
 class _ModelProxy:
     """What coremltools' `libcoremlpython._MLModelProxy` offers."""
 
@@ -153,14 +195,8 @@ class _ModelProxy:
         self.fault = _setting("faults").get(unit)
         if self.fault == "refuse":
             raise RuntimeError("Failed to build the model execution plan")
-        # The worker hides torch from coremltools, but the evaluator needs it.
-        if sys.modules.get("torch", True) is None:
-            del sys.modules["torch"]
-        from depthpack.runners.evaluator import Evaluator
-
         self.package = _source_of(Path(path))
-        self.evaluator = Evaluator(self.package, function or None)
-        self.known = {}
+        self.evaluator = _RememberingEvaluator(self.package, function)
 
     def predict(self, data, state):
         import numpy as np
@@ -176,10 +212,7 @@ class _ModelProxy:
             kind = Image.Image if feature.type.HasField("imageType") else np.ndarray
             if not isinstance(data.get(feature.name), kind):
                 raise RuntimeError(f"Feature {feature.name} is required, as {kind.__name__}")
-        key = hash(tuple(value.tobytes() for value in data.values()))
-        if key not in self.known:
-            self.known[key] = self.evaluator.predict({k: np.array(v) for k, v in data.items()})
-        outputs = dict(self.known[key])
+        outputs = self.evaluator.predict({name: np.array(value) for name, value in data.items()})
         if self.fault == "wrong":
             outputs["depth"] = outputs["depth"][..., ::-1] * 2
         if self.fault == "nan":
