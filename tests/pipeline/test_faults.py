@@ -30,11 +30,15 @@ FILE_EVENTS = {"open", "os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdi
 def sound(tmp_path_factory):
     """The checksums of both releases, and a cache that holds them."""
     folder = tmp_path_factory.mktemp("sound")
-    cache, sums, start = folder / "cache", {}, time.monotonic()
-    for text in (OLD, NEW):
-        build(folder, text, "--cache", cache)
-        sums[text] = checksums(folder / "out")
-    return SimpleNamespace(cache=cache, sums=sums, seconds=time.monotonic() - start)
+    cache, began = folder / "cache", time.monotonic()
+    # In a subprocess like the builds that are killed, so that `seconds` spans all of one.
+    write_matrix(folder, OLD)
+    status, log = ending(start(folder, cache))
+    assert status == 0, log
+    sums = {OLD: checksums(folder / "out")}
+    build(folder, NEW, "--cache", cache)
+    sums[NEW] = checksums(folder / "out")
+    return SimpleNamespace(cache=cache, sums=sums, seconds=time.monotonic() - began)
 
 
 @pytest.fixture
