@@ -13,8 +13,9 @@ dist: $(READY)
 rehearsal: $(READY)
 	$(BIN)/python build.py --matrix variants.yaml --rehearse --only 'small-504x378-*'
 
+# The tests start hundreds of Pythons, which should not each compile depthpack again.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Every dependency at the lowest version that pyproject.toml allows. TESTS narrows the run.
 # transformers would raise some of them, so the tests that import it are left out.

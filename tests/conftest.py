@@ -18,6 +18,25 @@ ALLOWED_SKIPS = {
     "these jobs run on Linux": sys.platform != "linux",
 }
 
+# The slow files start first, so that the processes end together. While one process builds the
+# Swift runtime, the other has the second file, which need not wait for that.
+FIRST = [
+    "swift/test_runtime",
+    "pipeline/test_faults",
+    "swift/test_consumer",
+    "pipeline/test_compression",
+    "publish/test_releasing",
+    "publish/test_later_versions",
+    "families/test_golden",
+    "pipeline/test_families",
+    "publish/test_release_workflow",
+    "pipeline/test_cache",
+    "release/test_verify",
+    "swift/test_package",
+    "released/test_swift_app",
+    "verify/test_seeded_family_faults",
+]
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "swift: needs the Swift toolchain")
@@ -32,6 +51,12 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    places = {f"tests/{name}.py": place for place, name in enumerate(FIRST)}
+    items.sort(key=lambda item: places.get(item.nodeid.partition("::")[0], len(places)))
 
 
 def pytest_runtest_setup(item):

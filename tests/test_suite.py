@@ -42,13 +42,20 @@ def defined_tests(file):
             yield file.relative_to(TESTS.parent).as_posix(), node.name
 
 
-def test_every_test_is_collected():
+def names_of(ids):
+    parts = (id_.split("[")[0].split("::") for id_ in ids if "::" in id_)
+    return {(names[0], names[-1]) for names in parts}
+
+
+def test_every_test_is_collected(request):
     """pytest passes over folders such as `build`, misnamed files and repeated test names."""
-    done = run_pytest(TESTS.parent, "--collect-only")
-    assert done.returncode == 0, done.stdout
-    ids = (line.split("[")[0].split("::") for line in done.stdout.splitlines() if "::" in line)
-    collected = {(parts[0], parts[-1]) for parts in ids}
     defined = [test for file in TESTS.rglob("*.py") for test in defined_tests(file)]
+    collected = names_of(item.nodeid for item in request.session.items)
+    # A run of the whole suite has collected it already.
+    if request.config.args_source != pytest.Config.ArgsSource.TESTPATHS or collected < {*defined}:
+        done = run_pytest(TESTS.parent, "--collect-only")
+        assert done.returncode == 0, done.stdout
+        collected = names_of(done.stdout.splitlines())
     assert sorted(defined) == sorted(collected)
     files = {file.relative_to(TESTS.parent).as_posix() for file in TESTS.rglob("test_*.py")}
     assert files == {file for file, _ in collected}

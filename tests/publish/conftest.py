@@ -44,6 +44,7 @@ def server(tmp_path, monkeypatch):
         "GH_TOKEN": fake_github.TOKEN,
         "GH_CONFIG_DIR": tmp_path / "gh-home",
         "GH_TELEMETRY": 0,
+        "GOGC": "off",  # Each of a test's many gh processes ends before it needs to free memory.
         "XDG_STATE_HOME": tmp_path / "state",
         "GIT_ALLOW_PROTOCOL": "file",
         "GIT_CONFIG_NOSYSTEM": 1,
