@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from depthpack.coreml.package import DATA_FOLDER, read_package, write_model
 from depthpack.errors import DepthpackError
@@ -12,11 +13,12 @@ from depthpack.pictures.reading import read_picture
 from depthpack.pictures.resizing import resize
 from depthpack.records import violations
 from depthpack.resources import VERIFICATION_PHOTOS
+from depthpack.runners import kernels
 from depthpack.runners.evaluator import Evaluator
 from depthpack.sizes import Size
 from depthpack.verify.comparison import FP16Overflow, VerificationError, compare
 from depthpack.verify.measuring import measure
-from support.models import edited, reference_for, weights_of, write_package
+from support.models import edited, reference_for, scene, tiny_weights, weights_of, write_package
 
 SIZE = Size(112, 84)
 
@@ -136,3 +138,46 @@ def test_the_figures():
     errors = compare(interface(), [outputs()] * 2, [outputs(), built])
     assert (errors.mean, errors.p99, errors.worst, errors.delta1) == (0.1325, 0.5, 0.5, 0.75)
     assert errors.other_outputs == {"confidence": 0, "field_of_view": 0.1}
+
+
+def test_its_shortcuts_give_what_one_operation_at_a_time_gives(tmp_path, monkeypatch):
+    """Attention runs on a few queries at a time, and a small model's weights are kept."""
+    size = Size(336, 294)
+    package, inputs = write_package(tmp_path, tiny_weights("small"), size), {"image": scene(size)}
+
+    def run():
+        peaks = {}
+
+        def watch(name, result):
+            peaks[name] = max(peaks.get(name, 0), float(result.abs().max()))
+
+        evaluator = Evaluator(package)
+        depth = evaluator.predict(inputs, watch)["depth"]
+        np.testing.assert_array_equal(evaluator.predict(inputs)["depth"], depth)
+        return depth, peaks
+
+    quick, quick_peaks = run()
+    monkeypatch.setattr("depthpack.runners.evaluator._join_attention", lambda steps, _: steps)
+    monkeypatch.setattr("depthpack.runners.evaluator._RESIDENT_VALUES", 0)
+    plain, peaks = run()
+    assert np.abs(quick / plain - 1).mean() < 5e-4
+    assert all("softmax" in name for name in peaks.keys() - quick_peaks.keys())
+    assert len(quick_peaks) < len(peaks)
+    assert quick_peaks == pytest.approx({name: peaks[name] for name in quick_peaks}, rel=0.02)
+
+
+def test_joined_attention_rounds_its_scores_and_shares_to_fp16():
+    generator = torch.Generator().manual_seed(0)
+    keys = torch.randint(-30, 30, (1, 3000, 1, 8), generator=generator).float()
+    queries = torch.randint(-30, 30, (1, 8, 1, 150), generator=generator) / 128
+    queries[:, 0], keys[..., 0] = 30, 70  # Scores near 2100, where fp16 steps by 2.
+    values = torch.randn(1, 8, 1, 3000, generator=generator)
+    first, second = "bkhc,bchq->bkhq", "bchk,bkhq->bchq"
+    scores = kernels.einsum([keys, queries], first)
+    shares = scores.half().float().softmax(1).half().float()
+    expected = kernels.einsum([values, shares], second)
+    found = kernels.attend([keys, queries], first, 1, [values], second, None)
+    # A share that lies half way between two steps may round either way.
+    assert ((found - expected).abs() < 1e-5).float().mean() > 0.95
+    assert (found - expected).abs().max() < 2e-3
+    assert (kernels.einsum([values, scores.softmax(1)], second) - expected).abs().max() > 0.1

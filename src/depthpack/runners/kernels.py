@@ -15,6 +15,8 @@ from torch.nn import functional
 
 from depthpack.graph.values import UnsupportedError, unpack_bits
 
+_CACHED_SCORES = 170_000
+
 
 def _require(condition: bool, what: str) -> None:
     if not condition:
@@ -71,15 +73,46 @@ def layer_norm(x: Tensor, axes: list[int], gamma: Tensor, beta: Tensor, epsilon:
     return normed.movedim(-1, axes[0])
 
 
-def einsum(values: Sequence[Tensor], equation: str) -> Tensor:
+def _check_equation(equation: str) -> None:
     """MIL's only rank-4 form is `nchw,nwhu->nchu`, though the letters may differ."""
     a, b, result = equation.replace("->", ",").split(",")
     _require(
         len(a) == 4 and b == a[0] + a[3] + a[2] + b[3] and result == a[:3] + b[3],
         f"the einsum {equation}",
     )
+
+
+def einsum(values: Sequence[Tensor], equation: str) -> Tensor:
+    _check_equation(equation)
     left, right = values
     return (right.permute(0, 2, 3, 1) @ left.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
+def attend(
+    first_values: Sequence[Tensor],
+    first_equation: str,
+    axis: int,
+    values: Sequence[Tensor],
+    equation: str,
+    see: Callable[[Tensor], None] | None,
+) -> Tensor:
+    """An einsum, a softmax and an einsum, with the first two results rounded to fp16.
+
+    It takes a few queries at a time, whose scores then stay in the processor's cache.
+    """
+    _check_equation(first_equation)
+    _check_equation(equation)
+    _require(axis in (1, -3), "attention with a softmax over its queries")
+    keys, queries, mixed = (x.permute(0, 2, 3, 1) for x in (*first_values, *values))
+    keys, mixed = keys.contiguous(), mixed.contiguous()
+    rows = _CACHED_SCORES * torch.get_num_threads() // keys[..., 0, :].numel()
+    parts = []
+    for part in queries.split(max(rows, 64), dim=2):
+        scores = part @ keys
+        if see:
+            see(scores)
+        parts.append(scores.copy_(scores.half().softmax(-1)) @ mixed)
+    return torch.cat(parts, dim=2).permute(0, 3, 1, 2)
 
 
 def matmul(x: Tensor, y: Tensor, transpose_x: bool, transpose_y: bool) -> Tensor:
@@ -123,12 +156,14 @@ def affine_dequantize(
 
 def lut_to_dense(indices: Tensor, lut: Tensor, shape: list[int] | None = None) -> Tensor:
     if shape is None:
-        _require(lut.numel() == lut.shape[-2], "a grouped or vector palette")
+        _require(lut.numel() == len(lut) * lut.shape[-2], "a vector palette, or one for columns")
         codes = indices.numpy()
     else:
         bits = lut.numel().bit_length() - 1
         codes = unpack_bits(indices.numpy(), bits, math.prod(shape)).reshape(shape)
-    return torch.from_numpy(lut.numpy().ravel().take(codes))
+    palettes = lut.numpy().reshape(len(lut) if shape is None else 1, -1)
+    groups = map(np.take, palettes, np.split(codes, len(palettes)))
+    return torch.from_numpy(np.concatenate(list(groups)))
 
 
 MOVES: dict[str, Callable[..., Any]] = {
