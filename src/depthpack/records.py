@@ -171,6 +171,8 @@ class Verification(Record):
     """The evaluator's comes first."""
     tolerances: Tolerances
     largest_activation: Activation
+    blind: bool = True
+    """False where the layers chosen for `max_error` failed on these photos, and were made finer."""
 
     @property
     def errors(self) -> Errors:

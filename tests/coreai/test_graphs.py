@@ -91,6 +91,14 @@ def test_kind(model, precision, target, style, tuning, tmp_path):
     judge(package, weights, precision, style)
 
 
+@pytest.mark.parametrize("precision", ["pal4", "pal6"])
+def test_grouped_palettes_and_a_compressed_table(precision, tmp_path):
+    weights = tiny_weights("small")
+    judge(
+        write_package(tmp_path, weights, SIZE, precision, "iOS18", grouped=True), weights, precision
+    )
+
+
 def test_the_kinds_cover_every_choice():
     def form(each):
         switches = (name for name, value in vars(each).items() if value is True)

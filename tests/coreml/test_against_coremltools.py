@@ -24,6 +24,7 @@ LAYER = "backbone.pretrained.blocks.0.mlp.fc1"
         ("small", "int8", "iOS17", {"tuned_for": "gpu"}),
         ("small", "pal6", "iOS17", {"tuned_for": "gpu"}),
         ("small", "pal6", "iOS18", {"tuned_for": "gpu"}),
+        ("small", "pal4", "iOS18", {"tuned_for": "gpu", "grouped": True}),
         ("v2-small", "int8", "iOS18", {"output": "image", "combined": True}),
         ("prompt-small", "fp16", "iOS17", {}),
         ("video-small", "int8", "iOS17", {}),
@@ -41,7 +42,7 @@ def test_program(model, precision, target, options, tmp_path):
     (layer,) = weights.architecture.folding(weights, precision).layers(LAYER)
     expected = layer.matrix
     if PRECISIONS[precision].is_compressed:
-        expected = quantize(expected, precision).values()
+        expected = quantize(expected, precision, grouped="grouped" in options).values()
     assert len(program.functions) == len(sizes)
     for name, function in program.functions.items():
         inferred = {v.name: v for operation in function.operations for v in operation.outputs}

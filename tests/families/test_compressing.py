@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 
-from depthpack.compression.calibration import save_statistics
-from depthpack.compression.sensitivity import rank_upgrades
+from depthpack.compression.calibration import calibrate_quickly, calibrate_thoroughly
+from depthpack.compression.moments import Moments
+from depthpack.compression.rounding import quantize_calibrated
+from depthpack.compression.sensitivity import measure_sensitivities, rank_upgrades
+from depthpack.compression.statistics import Statistics, load_statistics
 from depthpack.coreml.convert import convert
 from depthpack.coreml.package import read_package
 from depthpack.coreml.storage import store_weights
 from depthpack.families.architecture import POSITIONS
+from depthpack.graph.layers import Layer, fold_scale
 from depthpack.graph.rescaling import Rescaler
 from depthpack.pictures.reading import read_picture
 from depthpack.resources import CALIBRATION_PHOTOS
@@ -36,15 +40,63 @@ def error(runner, weights):
     return np.mean([np.abs(a["depth"] - b["depth"]).mean() / b["depth"].mean() for a, b in pairs])
 
 
+def rounder(folder):
+    return lambda module, layer, precision: quantize_calibrated(
+        layer, precision, load_statistics(folder, module, layer.name)
+    )
+
+
 @pytest.mark.parametrize("model", MODELS)
-def test_calibration_lowers_the_error(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("depthpack.compression.calibration._PALETTE_VIEWS", (Size(168, 168), 18))
+def test_calibration_lowers_the_error(model, tmp_path):
     weights, photos = tiny_weights(model), list(map(read_picture, CALIBRATION_PHOTOS))
-    save_statistics(weights, photos, tmp_path, for_palettes=True)
+    calibrate_quickly(weights, photos, tmp_path)
     plain = Evaluator(write(tmp_path / "plain", weights, "pal4"))
-    calibrated = Evaluator(write(tmp_path / "calibrated", weights, "pal4", calibration=tmp_path))
+    calibrated = Evaluator(write(tmp_path / "quick", weights, "pal4", rounder=rounder(tmp_path)))
     assert error(calibrated, weights) < 0.8 * error(plain, weights)
-    assert len(rank_upgrades(weights, photos, ["pal4", "fp16"], statistics=tmp_path)) > 30
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_thorough_calibration_lowers_the_error_and_ranks_the_layers(model, tmp_path):
+    weights, photos = tiny_weights(model), list(map(read_picture, CALIBRATION_PHOTOS))
+    calibrate_thoroughly(weights, photos, tmp_path, 112, "arrays")
+    plain = Evaluator(write(tmp_path / "plain", weights, "pal4"))
+    calibrated = Evaluator(write(tmp_path / "thorough", weights, "pal4", rounder=rounder(tmp_path)))
+    assert error(calibrated, weights) < 0.8 * error(plain, weights)
+    layers = measure_sensitivities(weights, photos, 56, statistics=tmp_path)
+    assert len(rank_upgrades(layers, ["pal4", "fp16"])) > 30
+
+
+def test_groups_of_rows_get_palettes_of_their_own():
+    random = np.random.RandomState(0)
+    sizes = np.repeat([1e-3, 1, 0.03], 16)[:, None, None, None]
+    layer = Layer("x", np.float32(random.randn(48, 200, 1, 1) * sizes), None)
+    inputs, gradients = Moments(), Moments()
+    inputs.add(np.float32(random.randn(4000, 200)))
+    gradients.add(np.float32(random.randn(4000, 48) / sizes.ravel()))
+    for rows in (None, gradients.feedback()):
+        statistics = Statistics(inputs.mean, inputs.feedback(), rows)
+        values = quantize_calibrated(layer, "pal4", statistics, grouped=True).values()
+        assert (values - layer.matrix).std(axis=1) / sizes.ravel() == pytest.approx(0.1, abs=0.06)
+
+
+@pytest.mark.parametrize("precision", ["int8", "pal6"])
+def test_rows_take_up_each_others_errors_whatever_was_folded_into_them(precision):
+    """The outputs here depend on a few mixtures of the rows, which rounding should spare."""
+    random = np.random.RandomState(0)
+    source = Layer("x", random.randn(96, 40, 1, 1).astype(np.float32), None)
+    gains = np.exp(random.randn(96)).astype(np.float32) if precision == "int8" else np.full(96, 2)
+    layer = fold_scale(source, np.float32(gains), precision)
+    mixtures = random.randn(6, 96) * np.exp(random.randn(96) / 2)
+    inputs, gradients = Moments(), Moments()
+    inputs.add(random.randn(4000, 40).astype(np.float32))
+    gradients.add((random.randn(4000, 6) @ mixtures).astype(np.float32))
+
+    def loss(rows):
+        statistics = Statistics(inputs.mean, inputs.feedback(), rows)
+        values = quantize_calibrated(layer, precision, statistics).values()
+        return np.square(mixtures @ (values / gains[:, None] - source.matrix)).sum()
+
+    assert loss(gradients.feedback()) < 0.1 * loss(None)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -75,5 +127,5 @@ def test_an_overflow_in_the_head_is_rescaled(model, tmp_path):
 def test_the_ranking_reaches_the_camera_layers_unless_depth_is_the_only_output():
     weights, photos = tiny_weights("small"), [scene(SIZE)]
     for output, count in (("arrays", 2), ("image", 0)):
-        ranked = rank_upgrades(weights, photos, ["int8", "fp16"], output)
-        assert sum(upgrade.module.startswith("cam_dec") for upgrade in ranked) == count
+        ranked = rank_upgrades(measure_sensitivities(weights, photos, 56, output), ["int8", "fp16"])
+        assert sum(upgrade.layer.startswith("cam_dec") for upgrade in ranked) == count

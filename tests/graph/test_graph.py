@@ -17,7 +17,15 @@ from depthpack.matrix.size_entries import MAX_SIDE
 from depthpack.runners.evaluator import Evaluator
 from depthpack.sizes import Size
 from depthpack.verify.comparison import apply_output_style
-from support.models import edited, reference_for, relative_errors, scene, weights_of, write_package
+from support.models import (
+    edited,
+    reference_for,
+    relative_errors,
+    scene,
+    tiny_weights,
+    weights_of,
+    write_package,
+)
 
 SIZE = Size(98, 70)
 
@@ -173,3 +181,13 @@ class TestStyles:
                 )
                 if weight.type != "const":
                     assert read_immediate(strides.attributes["val"]).max() <= 2
+
+
+@pytest.mark.parametrize("size", [Size(504, 378), Size(280, 504)])
+def test_a_large_picture_gets_its_uv_embedding_before_the_last_upsampling(size, tmp_path):
+    weights, inputs = tiny_weights("small"), {"image": scene(size)}
+    package, shapes = write_package(tmp_path, weights, size, "fp32"), {}
+    built = Evaluator(package).predict(inputs, lambda name, x: shapes.update({name: x.shape[2:]}))
+    assert shapes["head_output_conv1_add"] == (8 * size.rows, 8 * size.columns)
+    for name, expected in reference_for(weights).predict(inputs).items():
+        assert relative_errors(built[name], expected).max() < 1e-5, name

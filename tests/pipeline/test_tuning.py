@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 
-from support.builds import build, write_matrix
+from support.builds import build, stages, write_matrix
 from support.cli import depthpack
 
-MATRIX = "models: [small]\nsizes: [28]\nprecisions: [int8]\nmax_size: 16MB\n"
+MATRIX = "models: [small]\nsizes: [28]\nprecisions: [int8]\nmax_size: 16MB\ncalibration: none\n"
 
 
 def test_a_killed_search_leaves_nothing_that_clean_misses(tmp_path):
@@ -32,3 +32,10 @@ def test_a_killed_search_leaves_nothing_that_clean_misses(tmp_path):
 def test_a_failure_under_max_size_names_it(tmp_path):
     failure = build(tmp_path, MATRIX + "tolerances: {mean: 0.001%}", expect=1).err
     assert "Verification failed" in failure and "`max_size` limits its bits" in failure
+
+
+def test_a_size_that_cannot_be_met_is_refused_before_calibrating(tmp_path):
+    matrix = MATRIX.replace("16MB", "10MB").replace("none", "builtin")
+    failure = build(tmp_path, matrix, expect=1)
+    assert "Raise `max_size`" in failure.err
+    assert "calibrate" not in {stage for _, stage in stages(failure)}

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from depthpack.checkpoints.stand_in import stand_in_weights
+from depthpack.compression.quantization import quantize
 from depthpack.coreml.convert import convert
 from depthpack.coreml.storage import store_weights
 from depthpack.families.architecture import BACKBONE
@@ -63,6 +64,12 @@ def edited(weights, **changes):
     return replace(weights, read=read)
 
 
+GROUPED = {
+    "rounder": lambda _, layer, precision: quantize(layer.matrix, precision, grouped=True),
+    "layers": {f"{BACKBONE}.pos_embed": "pal8"},
+}
+
+
 def reference_for(weights, **options):
     return weights.architecture.reference(weights, **options)
 
@@ -70,7 +77,10 @@ def reference_for(weights, **options):
 def write_package(folder, weights, sizes, precision="fp16", target="iOS17", **options):
     sizes = sizes if isinstance(sizes, list) else [sizes]
     shared, package = folder / "weight.bin", folder / "model.mlpackage"
-    stored = store_weights(weights, shared, precision, target, options.get("output", "arrays"))
+    # As `max_size` stores it for iOS 18: palettes for groups of rows, and one for the positions.
+    storage = GROUPED if options.pop("grouped", False) else {}
+    output = options.get("output", "arrays")
+    stored = store_weights(weights, shared, precision, target, output, **storage)
     positions = weights.read(f"{BACKBONE}.pos_embed")
     convert(package, weights.architecture, stored, shared, positions, sizes, **options)
     shared.unlink()

@@ -1,146 +1,131 @@
-"""Rounds weights so that each layer's output, not each weight, changes least.
+"""Runs the reference on views of sample photos, to learn how each layer should be rounded."""
 
-Columns are rounded one at a time, and the columns still to come absorb the error, guided by
-the covariance of the layer's inputs on sample photos (Frantar et al., "GPTQ", 2022).
-"""
-
-import itertools
-from collections.abc import Sequence
-from dataclasses import replace
+import contextlib
+import math
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from depthpack.arrays import Floats, Picture
-from depthpack.compression.quantization import Quantized, choose_levels
-from depthpack.families.architecture import Weights
+from depthpack.compression.gradients import as_samples, backpropagate, make_batches
+from depthpack.compression.moments import Moments
+from depthpack.compression.statistics import save_columns, save_rows
+from depthpack.compression.views import make_views
+from depthpack.families.architecture import BACKBONE, Weights
 from depthpack.families.common.reference import as_batch
-from depthpack.graph.layers import Layer
-from depthpack.pictures.resizing import resize
-from depthpack.records import Precision
-from depthpack.sizes import Size
+from depthpack.records import OutputStyle
+from depthpack.sizes import PATCH, Size
 
-# The size and number of views are the same for every variant, so that a model's sizes share their
-# statistics. Many small views measured better for int8, and a few large ones for palettes.
-_INT8_VIEWS = (Size(168, 168), 54)
-_PALETTE_VIEWS = (Size(504, 504), 9)
-_DAMPING = 0.05
-_SHRINKAGE = 0.3
-_BATCH_COLUMNS = 64
+_QUICK_SIZE, _QUICK_VIEWS = Size(224, 224), 8
+_THOROUGH_VIEWS = 56
+_FULL_EFFORT_SIDE = 224
+_WAITING_TASKS = 3
 
 
-class Statistics(NamedTuple):
-    """What rounding needs to know of one layer's inputs."""
-
-    mean: Floats
-    order: NDArray[np.int64]
-    """The columns, strongest input first."""
-    spread: Floats
-    """How each column passes its error on to the later ones."""
-    remaining: float
-    """The share of plain rounding's squared error that this leaves."""
-
-
-def save_statistics(
-    weights: Weights, photos: Sequence[Picture], folder: Path, *, for_palettes: bool
-) -> None:
-    """Writes each layer's to `folder` as the reference reaches it."""
-    architecture = weights.architecture
+def calibrate_quickly(weights: Weights, photos: Sequence[Picture], folder: Path) -> None:
+    """One forward pass, which serves every size and precision of a model."""
+    architecture, size = weights.architecture, _QUICK_SIZE
     shapes = architecture.tensors()
 
-    def observe(module: str, inputs: Tensor) -> None:
-        if architecture.is_compressible(module):
-            mean, covariance = _statistics(module, inputs, shapes[f"{module}.weight"])
-            order, spread, left = _error_spread(covariance)
-            # Half of the matrix is zeros, and fp16 is fine enough for the rest.
-            upper = spread.numpy()[~np.tri(len(order), k=-1, dtype=bool)].astype(np.float16)
-            remaining = left / float((covariance.trace() + mean @ mean).clamp(min=1e-30))
-            np.savez(folder / f"{module}.npz", mean.numpy(), order.numpy(), upper, remaining)
+    def save(module: str, inputs: Tensor) -> None:
+        moments = Moments()
+        for part in inputs.split(_QUICK_VIEWS):
+            moments.add(_as_rows(module, part, shapes[f"{module}.weight"]))
+        save_columns(folder, module, moments.mean, moments.feedback())
 
-    size, count = _PALETTE_VIEWS if for_palettes else _INT8_VIEWS
-    count //= len(architecture.interface(size, "fp32", "arrays").pictures)
+    def observe(module: str, inputs: Tensor, outputs: Tensor | None) -> None:
+        if architecture.is_compressible(module):
+            later(partial(save, module, inputs))
+
+    count = math.ceil(_QUICK_VIEWS / architecture.picture_count)
     reference = architecture.reference(weights, resident=False)
     reference.observe = observe
-    with torch.inference_mode():
-        reference.forward(as_batch(architecture.samples(views(photos, size, count), size)))
+    with _second_thread() as later, torch.inference_mode():
+        reference.forward(as_batch(architecture.samples(make_views(photos, size, count), size)))
 
 
-def load_statistics(folder: Path, module: str) -> Statistics:
-    with np.load(folder / f"{module}.npz") as file:
-        mean, order, upper, remaining = file.values()
-    spread = np.zeros((len(order), len(order)), np.float32)
-    spread[~np.tri(len(order), k=-1, dtype=bool)] = upper
-    return Statistics(mean, order, spread, float(remaining))
+def calibrate_thoroughly(
+    weights: Weights, photos: Sequence[Picture], folder: Path, side: int, style: OutputStyle
+) -> None:
+    """Many more views, `side` pixels wide and half that. Backward passes show which of a layer's
+    outputs matter to the model's."""
+    architecture = weights.architecture
+    shapes, folding = architecture.tensors(), architecture.folding(weights, "fp32")
+    rows_of = {
+        module: {layer.name: layer.source_rows for layer in folding.layers(module)}
+        for module in folding.modules()
+        if architecture.is_compressible(module)
+    }
+    columns: dict[str, Moments] = {}
+    rows: dict[str, Moments] = {}
+
+    def add_inputs(module: str, inputs: Tensor) -> None:
+        samples = _as_rows(module, inputs, shapes[f"{module}.weight"])
+        columns.setdefault(module, Moments(scratch)).add(samples)
+
+    def add_gradient(module: str, gradient: Tensor) -> None:
+        samples = as_samples(gradient).numpy()
+        for layer, own in rows_of[module].items():
+            part = samples if own is None else samples.take(own, axis=1)
+            rows.setdefault(layer, Moments(scratch)).add(part)
+
+    def observe(module: str, inputs: Tensor, outputs: Tensor | None) -> None:
+        if module in rows_of:
+            later(partial(add_inputs, module, inputs.detach()))
+            if outputs is not None and outputs.requires_grad:
+                outputs.register_hook(lambda g: later(partial(add_gradient, module, g.clone())))
+
+    def run(width: int, count: int) -> None:
+        # A video model's reference remembers frames, so each size has its own.
+        reference = architecture.reference(weights)
+        reference.observe = observe
+        reference.tensor(f"{BACKBONE}.cls_token").requires_grad_()
+        for batch in make_batches(architecture, make_views(photos, Size(width, width), count)):
+            backpropagate(reference.forward(batch), style, generator)
+
+    generator = torch.Generator().manual_seed(0)
+    # Below the sizes that apps use, it is only being tried out.
+    count = math.ceil(
+        _THOROUGH_VIEWS * min(1, side / _FULL_EFFORT_SIDE) ** 2 / architecture.picture_count
+    )
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        scratch = Path(name)
+        with _second_thread() as later:
+            run(side, count)
+            run(max(2, side // PATCH // 2) * PATCH, 4 * count)
+        for module, moments in columns.items():
+            save_columns(folder, module, moments.mean, moments.feedback())
+        for layer, moments in rows.items():
+            save_rows(folder, layer, moments.feedback())
 
 
-def quantize_calibrated(layer: Layer, precision: Precision, statistics: Statistics) -> Quantized:
-    levels, spread = choose_levels(layer.matrix, precision), statistics.spread
-    columns = np.ascontiguousarray(layer.matrix.T[statistics.order])
-    errors, codes = np.zeros_like(columns), np.empty(columns.shape, levels.codes.dtype)
-    for start in range(0, len(columns), _BATCH_COLUMNS):
-        stop = min(start + _BATCH_COLUMNS, len(columns))
-        carried = spread[:start, start:stop].T @ errors[:start]
-        for index in range(start, stop):
-            owed = carried[index - start] + spread[start:index, index] @ errors[start:index]
-            nearest = levels.with_nearest((columns[index] + owed)[:, None])
-            codes[index] = nearest.codes[:, 0]
-            errors[index] = columns[index] - nearest.values()[:, 0]
-    shift = statistics.mean[statistics.order] @ errors * layer.input_factor
-    return replace(levels, codes=codes[statistics.order.argsort()].T, bias_shift=shift)
+def _as_rows(module: str, inputs: Tensor, shape: tuple[int, ...]) -> Floats:
+    """Samples of what each row of the weights is multiplied with."""
+    if len(shape) == 4:
+        # Large maps have samples to spare.
+        stride = 2 if "resize_layers" in module else 1 + inputs.shape[-1] // 24
+        inputs = functional.unfold(inputs, shape[2], padding=shape[2] // 2, stride=stride).mT
+    return inputs.reshape(-1, math.prod(shape[1:])).numpy()
 
 
-def views(photos: Sequence[Picture], size: Size, count: int) -> list[Picture]:
-    """Every photo, then mirrored, recoloured and closer views of them until there are `count`."""
-    result = []
-    turns = ((turn, photo) for turn in itertools.count() for photo in photos)
-    for turn, photo in itertools.islice(turns, max(count, len(photos))):
-        height, width, _ = photo.shape
-        share = 1 / (1 + turn / 2)
-        rows, columns = max(1, round(height * share)), max(1, round(width * share))
-        top, left = (height - rows) * (turn % 3) // 2, (width - columns) // 2
-        view = np.roll(photo[top : top + rows, left : left + columns], turn, axis=2)
-        result.append(resize(np.ascontiguousarray(view[:, :: -1 if turn % 2 else 1]), size))
-    return result
+@contextlib.contextmanager
+def _second_thread() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Runs tasks in order beside the caller, which waits when it gets too far ahead."""
+    waiting: deque[Future[None]] = deque()
 
+    def submit(task: Callable[[], None]) -> None:
+        if len(waiting) == _WAITING_TASKS:
+            waiting.popleft().result()
+        waiting.append(pool.submit(task))
 
-def _statistics(module: str, inputs: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """The mean and covariance of what each row of the weights is multiplied with."""
-    width = int(np.prod(shape[1:]))
-    total, products, count = torch.zeros(width), torch.zeros(width, width), 0
-    origin = torch.zeros(width)
-    for picture in inputs:
-        if len(shape) == 4:
-            # Large maps have samples to spare.
-            stride = 2 if "resize_layers" in module else 1 + picture.shape[-1] // 96
-            picture = functional.unfold(picture, shape[2], padding=shape[2] // 2, stride=stride).T
-        samples = picture.reshape(-1, width)
-        # Summing around a rough mean keeps fp32 from cancelling the covariance away.
-        origin = origin if count else samples.mean(0)
-        samples = samples - origin
-        total += samples.sum(0)
-        products.addmm_(samples.T, samples)
-        count += len(samples)
-    covariance = products.div_(count).addr_(total / count, total / count, alpha=-1)
-    # The fewer the samples, the less their correlations can be trusted.
-    variances = covariance.diagonal().clamp_(min=0)
-    variances += variances * _SHRINKAGE * width / count
-    return total / count + origin, covariance
-
-
-def _error_spread(covariance: Tensor) -> tuple[Tensor, Tensor, float]:
-    """The order, the spread, and the variance of the inputs that no other column can absorb."""
-    order = covariance.diagonal().argsort(descending=True, stable=True)
-    backwards = order.flip(0)
-    matrix = covariance[backwards][:, backwards]
-    matrix.diagonal().add_(_DAMPING * matrix.diagonal().median() + 1e-5 * matrix.diagonal().max())
-    unit = matrix.diagonal().mean().clamp(min=1e-30)
-    lower, failed = torch.linalg.cholesky_ex(matrix.div_(unit))
-    if failed:
-        return order, torch.eye(len(order)), float(covariance.trace())
-    left = float(lower.diagonal().square().sum() * unit)
-    return order, (lower / lower.diagonal()).flip(0, 1), left
+    with ThreadPoolExecutor(1) as pool:
+        yield submit
+        for future in waiting:
+            future.result()

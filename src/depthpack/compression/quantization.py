@@ -1,5 +1,6 @@
 """Rounding a layer's weights to 8-bit steps or to a palette."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +13,15 @@ from depthpack.precisions import PRECISIONS
 from depthpack.records import Precision
 
 _HISTOGRAM_BINS = 1 << 14
+_BINS_PER_LEVEL = 32
 _LLOYD_ROUNDS = 40
+_GROUP_ROWS = 16
+_GROUPED = ("pal4", "pal6")
+"""With more bits, the groups' palettes would take more bytes than they are worth."""
 _EVERY_FP16 = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+
+Snap = Callable[[Floats, slice], Floats]
+"""Takes one value for each of a range of rows, and gives the nearest levels."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +30,7 @@ class Quantized:
 
     codes: Array
     levels: NDArray[np.float16]
-    """The steps, or the sorted palette."""
+    """The steps, or a sorted palette for each of some equal groups of rows."""
     bias_shift: Floats | None = None
     """What to add to the bias, to cancel the mean error that rounding causes."""
 
@@ -32,28 +40,67 @@ class Quantized:
 
     def values(self) -> Floats:
         levels = self.levels.astype(np.float32)
-        return np.asarray(levels[self.codes] if self.is_palette else self.codes * levels[:, None])
+        if not self.is_palette:
+            return np.asarray(self.codes * levels[:, None])
+        return np.concatenate(list(map(np.take, levels, np.split(self.codes, len(levels)))))
+
+    def units(self, height: int) -> Floats:
+        """What to divide each row by before `snapper` sees it."""
+        return np.ones(height, np.float32) if self.is_palette else self.levels.astype(np.float32)
+
+    def snapper(self, order: NDArray[np.int64]) -> Snap:
+        """For the rows in this order. Calibrated rounding calls it for every column."""
+        if not self.is_palette:
+            return lambda values, _: _clip(np.rint(values), INT8_LIMIT)
+        levels = self.levels.astype(np.float32)
+        if len(levels) == 1:
+            nearest = levels[0, _nearest_indices(levels[0], _EVERY_FP16)]
+            return lambda values, _: nearest.take(_fp16_bits(values))
+        # Laid end to end, far apart, all the palettes take one search.
+        reach = float(np.abs(levels).max()) + 1e-6
+        starts = np.arange(len(levels)) * 4 * reach
+        line = (levels + starts[:, None]).ravel()
+        borders, own = (line[1:] + line[:-1]) / 2, starts[order // (len(order) // len(levels))]
+        return lambda values, rows: levels.take(
+            borders.searchsorted(_clip(values, reach) + own[rows])
+        )
 
     def with_nearest(self, matrix: Floats) -> "Quantized":
-        """`matrix` rounded to these levels. It may have any number of columns."""
+        """`matrix` rounded to these levels."""
         levels = self.levels.astype(np.float32)
         if self.is_palette:
-            return replace(self, codes=_nearest_indices(levels, matrix))
+            groups = map(_nearest_indices, levels, np.split(matrix, len(levels)))
+            return replace(self, codes=np.concatenate(list(groups)))
         steps = matrix / levels[:, None]
         np.clip(np.rint(steps, out=steps), -INT8_LIMIT, INT8_LIMIT, out=steps)
         return replace(self, codes=steps.astype(np.int8))
 
 
-def choose_levels(matrix: Floats, precision: Precision) -> Quantized:
-    """The levels for `matrix`, without codes yet."""
+def choose_levels(
+    matrix: Floats, precision: Precision, costs: Floats | None = None, *, grouped: bool = False
+) -> Quantized:
+    """The levels for `matrix`, without codes yet.
+
+    `costs` draws a palette to the weights that matter. Only iOS 18 has `grouped` palettes.
+    """
     if PRECISIONS[precision].scheme == "linear":
         steps = np.maximum(int8_steps(matrix), SMALLEST_NORMAL)
         return Quantized(np.empty(0, np.int8), steps.astype(np.float16))
-    return Quantized(np.empty(0, np.uint8), _palette(matrix, 1 << PRECISIONS[precision].bits))
+    can_group = grouped and precision in _GROUPED and len(matrix) % _GROUP_ROWS == 0
+    height, size = _GROUP_ROWS if can_group else len(matrix), 1 << PRECISIONS[precision].bits
+    costs = None if costs is None else np.broadcast_to(costs, matrix.shape)
+    groups = (slice(top, top + height) for top in range(0, len(matrix), height))
+    palettes = [_fit_palette(matrix[g], size, None if costs is None else costs[g]) for g in groups]
+    return Quantized(np.empty(0, np.uint8), np.array(palettes, np.float16))
 
 
-def quantize(matrix: Floats, precision: Precision) -> Quantized:
-    return choose_levels(matrix, precision).with_nearest(matrix)
+def quantize(matrix: Floats, precision: Precision, *, grouped: bool = False) -> Quantized:
+    return choose_levels(matrix, precision, grouped=grouped).with_nearest(matrix)
+
+
+def _clip(values: Floats, limit: float) -> Floats:
+    """On short arrays, `np.clip` takes longer than this."""
+    return np.minimum(np.maximum(values, -limit), limit)
 
 
 def _nearest_indices(levels: Floats, matrix: Floats) -> NDArray[np.uint8]:
@@ -68,17 +115,27 @@ def _fp16_bits(matrix: Floats) -> NDArray[np.uint16]:
     return matrix.astype(np.float16).view(np.uint16)
 
 
-def _palette(matrix: Floats, size: int) -> NDArray[np.float16]:
+def _fit_palette(matrix: Floats, size: int, costs: Floats | None) -> NDArray[np.float64]:
     """One-dimensional k-means over a histogram, with no random start."""
     span = (matrix.min() - 1e-3, matrix.max() + 1e-3)
-    counts, edges = np.histogram(matrix, _HISTOGRAM_BINS, span)
+    if costs is None:
+        counts, edges = np.histogram(matrix, _HISTOGRAM_BINS, span)
+        window = np.ones(33)
+    else:
+        bins = _BINS_PER_LEVEL * size
+        counts, edges = np.histogram(matrix, bins, span, weights=costs.astype(np.float64))
+        # Calibrated rounding moves the weights, so the fine detail of their density will not last.
+        window = np.hanning(bins // 12 | 1)
     centres = (edges[1:] + edges[:-1]).astype(np.float64) / 2
     # Levels spaced by the cube root of the density are close to optimal already.
-    reach = np.cumsum(np.cbrt(np.convolve(counts, np.ones(33), "same")))
+    reach = np.cumsum(np.cbrt(np.convolve(counts, window, "same")))
     levels = centres[np.searchsorted(reach, (np.arange(size) + 0.5) / size * reach[-1])]
     running = np.pad(np.cumsum([counts, counts * centres], axis=1), ((0, 0), (1, 0)))
     for _ in range(_LLOYD_ROUNDS):
         borders = np.searchsorted(centres, (levels[1:] + levels[:-1]) / 2, side="right")
-        members, sums = np.diff(running[:, np.r_[0, borders, len(centres)]])
-        levels = np.sort(np.where(members > 0, sums / np.maximum(members, 1), levels))
-    return np.asarray(levels, np.float16)
+        members, sums = np.diff(running[:, np.concatenate([[0], borders, [len(centres)]])])
+        moved = np.sort(np.where(members > 0, sums / np.maximum(members, 1e-30), levels))
+        if np.array_equal(moved, levels):
+            break
+        levels = moved
+    return np.asarray(levels)

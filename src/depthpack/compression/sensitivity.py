@@ -1,8 +1,7 @@
 """Estimates the error that rounding each layer causes, and so where more bits help most."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,97 +9,134 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from depthpack.arrays import Picture
-from depthpack.compression.calibration import load_statistics, views
-from depthpack.compression.quantization import quantize
-from depthpack.families.architecture import Weights
-from depthpack.families.common.reference import as_batch
+from depthpack.arrays import Floats, Picture
+from depthpack.compression.gradients import as_samples, backpropagate, make_batches
+from depthpack.compression.quantization import choose_levels
+from depthpack.compression.statistics import Feedback, load_statistics
+from depthpack.compression.views import make_unseen_views
+from depthpack.families.architecture import BACKBONE, POSITIONS, Weights
 from depthpack.precisions import PRECISIONS
 from depthpack.records import OutputStyle, Precision
 from depthpack.sizes import Size
 
-_SIZE = Size(224, 224)
-_VIEWS = 6
-_OTHER_OUTPUTS = 1 / 3
-"""Their weight beside depth, since their tolerances are about three times as wide."""
+_VIEWS = 16
 
 
 class Upgrade(NamedTuple):
     """One layer moving to the next finer precision."""
 
-    module: str
+    layer: str
     precision: Precision
     bytes: int
 
 
+class Sensitivity(NamedTuple):
+    name: str
+    matrix: Floats
+    gradient: Floats
+    """How far the outputs move for each weight's rounding error."""
+    costs: Floats | None
+    """What its palettes are fitted to."""
+    size: int
+    """How many weights the package stores for it."""
+
+
 def rank_upgrades(
-    weights: Weights,
-    photos: Sequence[Picture],
-    ladder: Sequence[Precision],
-    output: OutputStyle = "arrays",
-    statistics: Path | None = None,
+    layers: Iterable[Sensitivity], ladder: Sequence[Precision], *, grouped: bool = False
 ) -> list[Upgrade]:
     """From every layer at the ladder's first precision to every layer at its last.
 
     Those that remove the most error for each byte come first.
     """
     ranked = []
-    for module, gradients in _measure_gradients(weights, photos, output).items():
-        matrix = weights.read(f"{module}.weight").reshape(len(gradients), -1)
-        share = load_statistics(statistics, module).remaining if statistics else 1
-        errors = [share * float(gradients @ _noise(matrix, precision)) for precision in ladder]
+    for layer in layers:
+        # The table's channels are not its first axis, so it cannot have int8's steps.
+        steps = ["pal8" if p == "int8" and layer.name == POSITIONS else p for p in ladder]
+        errors = [_estimate_error(layer, precision, grouped) for precision in steps]
         worth = math.inf
-        for step, precision in enumerate(ladder[1:]):
-            added = matrix.size * (PRECISIONS[precision].bits - PRECISIONS[ladder[step]].bits) // 8
+        for step, precision in enumerate(steps[1:]):
+            added = layer.size * (PRECISIONS[precision].bits - PRECISIONS[steps[step]].bits) // 8
             # A layer's steps must stay in order, even where a later one is worth more.
             worth = min(worth, (errors[step] - errors[step + 1]) / added)
-            ranked.append((worth, Upgrade(module, precision, added)))
+            ranked.append((worth, Upgrade(layer.name, precision, added)))
     return [upgrade for _, upgrade in sorted(ranked, key=lambda pair: -pair[0])]
 
 
-def _noise(matrix: np.ndarray, precision: Precision) -> np.ndarray:
-    """The mean squared rounding error of each row."""
-    if not PRECISIONS[precision].is_compressed:
-        return np.zeros(len(matrix))
-    return np.asarray(np.square(matrix - quantize(matrix, precision).values()).mean(axis=1))
-
-
-def _measure_gradients(
-    weights: Weights, photos: Sequence[Picture], output: OutputStyle
-) -> dict[str, np.ndarray]:
-    """For each row of each layer, how far its weights move the outputs, squared.
-
-    The gradient of a sum of the outputs with random signs tells that, so one backward pass for
-    each picture replaces a trial of every layer.
-    """
+def measure_sensitivities(
+    weights: Weights,
+    photos: Sequence[Picture],
+    side: int,
+    style: OutputStyle = "arrays",
+    statistics: Path | None = None,
+    patches: int = 0,
+) -> Iterator[Sensitivity]:
+    """Of each compressible layer. With `patches`, also of a position table that has so many."""
     architecture = weights.architecture
     reference, folding = architecture.reference(weights), architecture.folding(weights, "fp32")
-    sums = {
-        module: np.zeros(folding.shapes[f"{module}.weight"][0])
+    modules = [
+        module
         for module in folding.modules()
         if architecture.is_compressible(module)
-        and (output == "arrays" or folding.feeds_depth(module))
-    }
+        and (style == "arrays" or folding.feeds_depth(module))
+    ]
+    sums = dict.fromkeys(modules, torch.zeros(()))
+    embedded = torch.zeros(architecture.width)
 
-    def add(module: str, weight: Tensor) -> None:
-        if weight.grad is not None:
-            sums[module] += weight.grad.flatten(1).square().sum(1).numpy()
-        weight.grad = None
+    def note(module: str, gradient: Tensor) -> None:
+        samples = as_samples(gradient)
+        if module in sums:
+            sums[module] = sums[module] + samples.sum(0)
+        elif module.endswith("patch_embed.proj"):
+            embedded.add_(samples.square().sum(0))
 
-    for module in sums:
-        weight = reference.tensor(f"{module}.weight").requires_grad_()
-        weight.register_post_accumulate_grad_hook(partial(add, module))
+    def observe(module: str, inputs: Tensor, outputs: Tensor | None) -> None:
+        if outputs is not None and outputs.requires_grad:
+            outputs.register_hook(lambda gradient: note(module, gradient))
 
-    generator = torch.Generator().manual_seed(0)
-    for sample in architecture.samples(views(photos, _SIZE, _VIEWS), _SIZE):
-        total = torch.zeros(())
-        for name, values in reference.forward(as_batch([sample])).items():
-            sizes, is_depth = values.detach().abs(), name == "depth"
-            scale = sizes.clamp(min=0.1 * float(sizes.mean()) + 1e-12)
-            if not is_depth:
-                scale = sizes.mean().clamp(min=0.3) / _OTHER_OUTPUTS
-            if is_depth or output == "arrays":
-                signs = torch.randint(2, values.shape, generator=generator) * 2 - 1
-                total = total + (values / scale * signs).sum() / math.sqrt(values.numel())
-        total.backward()
-    return sums
+    reference.observe = observe
+    reference.tensor(f"{BACKBONE}.patch_embed.proj.bias").requires_grad_()
+    for module in modules:
+        reference.tensor(f"{module}.weight").requires_grad_()
+    generator = torch.Generator().manual_seed(1)
+    count = math.ceil(_VIEWS / architecture.picture_count)
+    for batch in make_batches(architecture, make_unseen_views(photos, Size(side, side), count)):
+        backpropagate(reference.forward(batch), style, generator)
+
+    for module in modules:
+        weight = reference.tensor(f"{module}.weight")
+        whole = (torch.zeros_like(weight) if weight.grad is None else weight.grad).flatten(1)
+        for layer in folding.layers(module):
+            own = slice(None) if layer.source_rows is None else layer.source_rows
+            matrix, gradient = weight.detach().flatten(1)[own].numpy(), whole[own]
+            known = load_statistics(statistics, module, layer.name) if statistics else None
+            if known:
+                mean, columns, rows = known
+                # The bias takes up the error that the mean input meets.
+                gradient = gradient - sums[module].expand(len(whole))[own, None] * torch.tensor(
+                    mean
+                )
+                gradient = _leave_untaken(gradient.T, columns).T
+                gradient = gradient if rows is None else _leave_untaken(gradient, rows)
+            costs = known.costs() if known else None
+            yield Sensitivity(layer.name, matrix, gradient.numpy(), costs, matrix.size)
+    if patches:
+        table = np.ascontiguousarray(weights.read(POSITIONS)[0, 1:].T)
+        each = (embedded / table.shape[1]).sqrt().numpy()[:, None]
+        yield Sensitivity(POSITIONS, table, each, None, patches * architecture.width)
+
+
+def _leave_untaken(gradient: Tensor, feedback: Feedback) -> Tensor:
+    """The gradient for each row's rounding, once the later rows have taken up their shares."""
+    shares, order = torch.from_numpy(feedback.shares), torch.from_numpy(feedback.order)
+    solved = torch.linalg.solve_triangular(shares, gradient[order], upper=True, unitriangular=True)
+    return solved[order.argsort()]  # type: ignore[no-any-return]
+
+
+def _estimate_error(layer: Sensitivity, precision: Precision, grouped: bool) -> float:
+    """The squared error of the outputs, in the same unit for every layer."""
+    if not PRECISIONS[precision].is_compressed:
+        return 0
+    grouped = grouped and layer.name != POSITIONS
+    levels = choose_levels(layer.matrix, precision, layer.costs, grouped=grouped)
+    rounded = levels.with_nearest(layer.matrix)
+    return float(np.square((layer.matrix - rounded.values()) * layer.gradient).sum())

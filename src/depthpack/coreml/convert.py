@@ -1,10 +1,12 @@
 """Joins stored weights and one graph per size into an `.mlpackage`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from depthpack.arrays import Floats
 from depthpack.coreml.package import DATA_FOLDER, write_model
+from depthpack.coreml.storage import store_table
 from depthpack.families.architecture import Architecture
 from depthpack.files import clone_or_copy
 from depthpack.graph.blobs import WEIGHT_FILE, append_blobs
@@ -38,7 +40,9 @@ def convert(
     with append_blobs(own_weights) as blobs:
         for size in sizes:
             name = function_name(size) if combined else "main"
-            builder = Builder(model.mlProgram.functions[name], weights, blobs)
+            builder = Builder(
+                model.mlProgram.functions[name], weights, partial(store_table, blobs, weights)
+            )
             precision: Precision = "fp32" if weights.element == "fp32" else "fp16"
             interface = architecture.interface(size, precision, output)
             inputs = {feature.name: _add_input(builder, feature) for feature in interface.inputs}

@@ -1,20 +1,28 @@
 """Streams a model's size-independent constants into a weight file, which all its sizes share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from depthpack.arrays import Floats
 from depthpack.compression.quantization import Quantized, quantize
-from depthpack.families.architecture import Weights
+from depthpack.families.architecture import POSITIONS, Weights
+from depthpack.families.common.folding import Folding
 from depthpack.graph.blobs import Blob, BlobWriter, append_blobs
 from depthpack.graph.builder import Compressed, StoredWeights
 from depthpack.graph.layers import Factors, Layer, check_range
-from depthpack.graph.values import Shape, pack_bits
+from depthpack.graph.values import Array, Shape, pack_bits
 from depthpack.precisions import PRECISIONS
 from depthpack.records import DeploymentTarget, OutputStyle, Precision
 from depthpack.targets import TARGETS
+
+Rounder = Callable[[str, Layer, Precision], Quantized]
+"""Takes a module of the checkpoint, and one of the graph's layers for it."""
+
+
+def round_to_nearest(module: str, layer: Layer, precision: Precision) -> Quantized:
+    return quantize(layer.matrix, precision)
 
 
 def store_weights(
@@ -23,16 +31,15 @@ def store_weights(
     precision: Precision,
     target: DeploymentTarget,
     output: OutputStyle = "arrays",
-    calibration: Path | None = None,
+    rounder: Rounder = round_to_nearest,
     layers: Mapping[str, Precision] | None = None,
     factors: Factors | None = None,
     *,
     force_fp32: bool = False,
 ) -> StoredWeights:
-    """`calibration` is a folder of statistics. Without it, weights round to the nearest level.
+    """`layers` names those that have another precision.
 
-    `layers` names the modules that have another precision. `force_fp32` keeps the precision's
-    graph, but stores and computes it in fp32.
+    `force_fp32` keeps the precision's graph, but stores and computes it in fp32.
     """
     architecture = weights.architecture
     element = "fp32" if PRECISIONS[precision].bits == 32 or force_fp32 else "fp16"
@@ -48,13 +55,12 @@ def store_weights(
         for module in folding.modules():
             if output == "image" and not folding.feeds_depth(module):
                 continue
-            own = (layers or {}).get(module, precision)
-            compress = architecture.is_compressible(module) and PRECISIONS[own].is_compressed
-            for layer in folding.at(own).layers(module):
+            for layer, own in _fold_layers(folding, module, layers or {}):
+                compress = architecture.is_compressible(module) and PRECISIONS[own].is_compressed
                 bias = layer.bias
                 if compress and not force_fp32:
                     check_range(f"{layer.name}.weight", layer.weight)
-                    quantized = _quantize(layer, own, module, calibration)
+                    quantized = rounder(module, layer, own)
                     constants[f"{layer.name}.weight"] = _store_quantized(
                         blobs, quantized, layer.weight.shape, own, target
                     )
@@ -68,17 +74,29 @@ def store_weights(
                     store(f"{layer.name}.scale", layer.scale.reshape(1, -1, 1, 1))
         for name, values in folding.constants():
             store(name, values)
-    return StoredWeights(element, target, weights.registers, constants, dict(folding.factors))
+    table = "fp32" if element == "fp32" else (layers or {}).get(POSITIONS, "fp16")
+    return StoredWeights(
+        element, target, weights.registers, constants, dict(folding.factors), table
+    )
 
 
-def _quantize(
-    layer: Layer, precision: Precision, module: str, statistics: Path | None
-) -> Quantized:
-    if statistics is None:
-        return quantize(layer.matrix, precision)
-    from depthpack.compression.calibration import load_statistics, quantize_calibrated
+def _fold_layers(
+    folding: Folding, module: str, others: Mapping[str, Precision]
+) -> Iterator[tuple[Layer, Precision]]:
+    """What can be folded into a layer depends on its own precision."""
+    for index, layer in enumerate(folding.layers(module)):
+        own = others.get(layer.name, folding.precision)
+        yield layer if own == folding.precision else folding.at(own).layers(module)[index], own
 
-    return quantize_calibrated(layer, precision, load_statistics(statistics, module))
+
+def store_table(
+    blobs: BlobWriter, weights: StoredWeights, values: Array, precision: Precision | None
+) -> Blob | Compressed:
+    """A constant that depends on the size."""
+    if precision is None or not PRECISIONS[precision].is_compressed:
+        return blobs.add(weights.element, values)
+    quantized = quantize(values.reshape(1, -1).astype(np.float32), precision)
+    return _store_quantized(blobs, quantized, values.shape, precision, weights.target)
 
 
 def _store_quantized(
@@ -104,11 +122,11 @@ def _store_quantized(
     elif before_ios18:
         operation = "constexpr_lut_to_dense"
         packed = pack_bits(codes, PRECISIONS[precision].bits)
-        parts = {"indices": ("uint8", packed), "lut": ("fp16", levels)}
+        parts = {"indices": ("uint8", packed), "lut": ("fp16", levels[0])}
     else:
         operation = "constexpr_lut_to_dense"
         parts = {
             "indices": (f"uint{PRECISIONS[precision].bits}", codes),
-            "lut": ("fp16", levels.reshape(1, 1, 1, 1, -1, 1)),
+            "lut": ("fp16", levels.reshape(len(levels), 1, 1, 1, -1, 1)),
         }
     return Compressed(operation, shape, {name: blobs.add(*part) for name, part in parts.items()})

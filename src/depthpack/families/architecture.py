@@ -102,6 +102,11 @@ class Architecture:
         return self.width
 
     @property
+    def picture_count(self) -> int:
+        """How many pictures one prediction takes."""
+        return len(self.interface(Size(PATCH, PATCH), "fp32", "arrays").pictures)
+
+    @property
     def parameter_count(self) -> int:
         return sum(map(math.prod, self.tensors().values()))
 

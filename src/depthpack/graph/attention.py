@@ -24,13 +24,17 @@ def attend(
 def _attend_per_head(
     b: Builder, q: Value, k: Value, v: Value, heads: int, slices: list[int]
 ) -> Value:
-    parts = [b.reshape(q, *v.shape)]
+    def split_heads(x: Value) -> list[Value]:
+        if v.shape[0] == 1 and x.shape[0] == heads:
+            return b.split(x, heads, axis=0)
+        return b.split(b.reshape(x, *v.shape[:3], x.shape[3]), heads, axis=1)
+
+    parts = [q]
     if len(slices) > 1:
         # Cut on axis 1, since older Neural Engines corrupt slices of the last axis.
-        cut = b.split(b.transpose(parts[0], 0, 3, 2, 1), slices, axis=1)
+        cut = b.split(b.transpose(q, 0, 3, 2, 1), slices, axis=1)
         parts = [b.transpose(part, 0, 3, 2, 1) for part in cut]
-    queries = [b.split(part, heads, axis=1) for part in parts]
-    keys, values = (b.split(b.reshape(x, *v.shape), heads, axis=1) for x in (k, v))
+    queries, keys, values = list(map(split_heads, parts)), split_heads(k), split_heads(v)
     results: list[list[Value]] = [[] for _ in slices]
     for head, (key, value) in enumerate(zip(keys, values, strict=True)):
         key = b.transpose(key, 0, 3, 2, 1)

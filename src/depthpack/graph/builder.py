@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from depthpack.graph.blobs import MODEL_PATH, WEIGHT_FILE, Blob, BlobWriter
+from depthpack.graph.blobs import MODEL_PATH, WEIGHT_FILE, Blob
 from depthpack.graph.layers import operation_name
 from depthpack.graph.protobuf import Function, MilValue, Operation
 from depthpack.graph.values import Array, Shape, TensorType, write_immediate, write_type
-from depthpack.records import DeploymentTarget
+from depthpack.records import DeploymentTarget, Precision
 from depthpack.targets import TARGETS
 
 _NEGLIGIBLE = -32
@@ -37,6 +37,8 @@ class StoredWeights:
     registers: int
     constants: dict[str, Blob | Compressed]
     factors: dict[str, float]
+    positions: Precision
+    """How to store the table of positions, which each size has its own of."""
 
 
 class Value(NamedTuple):
@@ -48,13 +50,18 @@ class Value(NamedTuple):
 class Builder:
     """Operations are named after the checkpoint's layers, so that a report can point to one."""
 
-    def __init__(self, function: Function, weights: StoredWeights, blobs: BlobWriter) -> None:
+    def __init__(
+        self,
+        function: Function,
+        weights: StoredWeights,
+        store_table: Callable[[Array, Precision | None], Blob | Compressed],
+    ) -> None:
         function.opset = TARGETS[weights.target].opset
         self.weights = weights
         self.scope = "input"
         self._function = function
         self._block = function.block_specializations[function.opset]
-        self._blobs = blobs
+        self._store_table = store_table
         self._uses: Counter[str] = Counter()
         self._constants: dict[object, Value] = {}
 
@@ -82,10 +89,10 @@ class Builder:
     def number(self, values: Any) -> Value:
         return self.literal(self.weights.element, values)
 
-    def table(self, values: Array) -> Value:
+    def table(self, values: Array, precision: Precision | None = None) -> Value:
         """A constant that depends on the size, added to the weight file."""
-        blob = self._blobs.add(self.weights.element, values * self._factor("table"))
-        return self._constant(f"{self.scope}.table", blob)
+        stored = self._store_table(values * self._factor("table"), precision)
+        return self._constant(f"{self.scope}.table", stored)
 
     def weight(self, name: str) -> Value:
         if name not in self._constants:
@@ -144,11 +151,13 @@ class Builder:
         """Older Neural Engines corrupt a slice of the last axis unless it starts at 0."""
         return self._slice(x, 3, 0, count)
 
-    def last_token(self, x: Value) -> Value:
-        """(N, C, 1, 1), sliced from axis 1 to avoid the fault that `first_tokens` describes."""
-        count = x.shape[3]
-        token = self._slice(self.transpose(x, 0, 3, 2, 1), 1, count - 1, count)
-        return self.reshape(token, *x.shape[:2], 1, 1)
+    def last_tokens(self, x: Value, count: int = 1) -> Value:
+        """Sliced from axis 1, to avoid the fault that `first_tokens` describes."""
+        end = x.shape[3]
+        tokens = self._slice(self.transpose(x, 0, 3, 2, 1), 1, end - count, end)
+        if count == 1:
+            return self.reshape(tokens, *x.shape[:2], 1, 1)
+        return self.transpose(tokens, 0, 3, 2, 1)
 
     def _slice(self, x: Value, axis: int, start: int, stop: int) -> Value:
         return self.apply(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from depthpack.arrays import FP16_LIMIT, SMALLEST_NORMAL, Floats
 from depthpack.errors import DepthpackError
@@ -32,6 +33,10 @@ class Layer:
     scale: Floats | None = None
     input_factor: float = 1
     """The factor by which rescaling has multiplied the layer's input."""
+    source_rows: NDArray[np.int64] | None = None
+    """Which of the checkpoint's rows these are, unless they are all of them in order."""
+    gains: Floats | None = None
+    """What each of those rows has been multiplied by, up to a common factor."""
 
     @property
     def matrix(self) -> Floats:
@@ -39,7 +44,8 @@ class Layer:
 
     def rows(self, rows: slice | np.ndarray, name: str | None = None) -> "Layer":
         bias = None if self.bias is None else self.bias[rows]
-        return Layer(name or self.name, self.weight[rows], bias)
+        source = np.arange(len(self.weight)) if self.source_rows is None else self.source_rows
+        return Layer(name or self.name, self.weight[rows], bias, source_rows=source[rows])
 
     def split(self, *names: str) -> list["Layer"]:
         count = len(self.weight) // len(names)
@@ -73,7 +79,7 @@ def fold_scale(layer: Layer, scale: Floats, precision: Precision) -> Layer:
     if PRECISIONS[precision].bits < 32 and (too_small or uneven_palette):
         return replace(layer, scale=scale)
     bias = None if layer.bias is None else layer.bias * scale
-    return Layer(layer.name, layer.weight * scale[:, None, None, None], bias)
+    return replace(layer, weight=layer.weight * scale[:, None, None, None], bias=bias, gains=scale)
 
 
 def rescale(layer: Layer, factors: Factors, precision: Precision) -> Layer:
@@ -90,10 +96,10 @@ def rescale(layer: Layer, factors: Factors, precision: Precision) -> Layer:
         while room * lift < 2 and weight * lift < 1 and 2 * lift * peak < SAFE_PEAK:
             lift *= 2
     scales = np.ones(len(layer.weight), np.float32) if layer.scale is None else layer.scale
-    return Layer(
-        layer.name,
-        layer.weight * (weight * lift),
-        None if layer.bias is None else layer.bias * (bias * lift),
-        None if layer.scale is None and scale == lift else scales * (scale / lift),
+    return replace(
+        layer,
+        weight=layer.weight * (weight * lift),
+        bias=None if layer.bias is None else layer.bias * (bias * lift),
+        scale=None if layer.scale is None and scale == lift else scales * (scale / lift),
         input_factor=bias / weight,
     )

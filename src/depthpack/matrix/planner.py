@@ -150,7 +150,7 @@ class _Planner:
             message = "`combine_sizes` needs iOS 18. Drop it, or `deployment_target`."
             self.report(("models", name), message)
         is_compressed = PRECISIONS[precision].is_compressed
-        calibration = self._calibration(layers)
+        calibration = self._calibration(layers, implied=bool(last("max_size")))
         recipe = Recipe(
             precision=precision,
             output=last("output") or "arrays",
@@ -219,8 +219,12 @@ class _Planner:
                     message = f"`{key}` limits the cameras of a model with `views`"
                     self.report((*at, "tolerances", key), f"{message}, and reaches none here.")
 
-    def _calibration(self, layers: dict[Location, Settings]) -> tuple[Path, ...]:
+    def _calibration(self, layers: dict[Location, Settings], *, implied: bool) -> tuple[Path, ...]:
+        """If `implied` and the matrix is silent, the built-in photos that do not verify."""
         at = next((at for at in reversed(layers) if layers[at].calibration is not None), ())
+        if implied and layers[at].calibration is None:
+            verified = {sha256_of(photo) for photo in self.photos if os.path.isfile(photo)}
+            return tuple(p for p in CALIBRATION_PHOTOS if sha256_of(p) not in verified)
         entries = _by_location((*at, "calibration"), layers[at].calibration)
         key = tuple(entries.values())
         if key not in self.calibrations:

@@ -124,7 +124,7 @@ class Settings(Section):
     calibration: OneOrMore[Words] | None = None
     """Photos that guide the rounding of compressed weights: `builtin`, paths, or `none`."""
     max_error: fields.Budget | None = None
-    """The mean depth error to stay under, by keeping sensitive layers in fp16."""
+    """For compressed precisions: build the smallest model within this mean depth error."""
     max_size: fields.ByteCount | None = None
     """For compressed precisions: build the truest model within this size, such as 18MB."""
     core_ai: bool | None = None

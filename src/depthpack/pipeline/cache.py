@@ -108,7 +108,7 @@ class Cache:
     def _find_damaged(self, digests: Digests) -> list[str]:
         return [
             key
-            for key, entry in self._used.items()
+            for key, entry in list(self._used.items())  # Another thread may add to it.
             if not all(digests.holds(f.path, f.bytes, f.sha256) for f in entry.files.values())
         ]
 

@@ -1,29 +1,40 @@
 """The stages from a checkpoint to a saved `.mlpackage`. Only calibration needs torch."""
 
 import contextlib
+import math
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Literal, cast
 
 import numpy as np
 
+from depthpack.compression.quantization import Quantized, quantize
+from depthpack.compression.rounding import quantize_calibrated
+from depthpack.compression.statistics import load_statistics
 from depthpack.coreml.convert import convert
-from depthpack.coreml.storage import store_weights
+from depthpack.coreml.storage import Rounder, round_to_nearest, store_weights
 from depthpack.errors import DepthpackError
 from depthpack.families.architecture import POSITIONS
 from depthpack.files import files_in, sha256_of
 from depthpack.graph.builder import StoredWeights
+from depthpack.graph.layers import Layer
 from depthpack.matrix.build_plan import Recipe
 from depthpack.pictures.reading import read_picture
 from depthpack.pipeline.inputs import ModelInputs
 from depthpack.pipeline.stages import Made, StageRunner, stage_key
-from depthpack.precisions import PRECISIONS
 from depthpack.records import Precision
-from depthpack.sizes import Size
+from depthpack.sizes import PATCH, Size
+from depthpack.targets import TARGETS
 
 PACKAGE_NAME = "model.mlpackage"
 _WEIGHTS, _POSITIONS = "weight.bin", "positions.npy"
+_LARGEST_VIEW = 336
+
+Trial = Literal["error", "size", "fp32"]
+"""What a trial package is for: to be measured as it is, to be weighed, or to be run in fp32."""
 
 
 @dataclass(frozen=True)
@@ -38,15 +49,28 @@ class Conversion:
     """Those that are stored in another precision than the recipe's."""
     factors: dict[str, float] = field(default_factory=dict)
     """The rescaling that keeps the package within fp16, where it needs one."""
+    rounded: dict[tuple[str, Precision, bool], Quantized] = field(
+        default_factory=dict, compare=False
+    )
+    """A search tries a layer at one precision many times. Copies of a conversion share this."""
 
     @property
-    def has_palettes(self) -> bool:
-        recipe = self.recipe
-        return recipe.max_size is not None or PRECISIONS[recipe.precision].scheme == "palette"
+    def search_side(self) -> int | None:
+        """The side of the views for `max_size` or `max_error`. Larger ones measured no better."""
+        if self.recipe.max_size is None and self.recipe.max_error is None:
+            return None
+        patches = max(size.patches for size in self.sizes)
+        return min(_LARGEST_VIEW, max(2, math.isqrt(patches)) * PATCH)
+
+    @property
+    def groups_palettes(self) -> bool:
+        """Groups gain by following the weights that matter, which only calibration knows."""
+        return bool(self.recipe.calibration) and TARGETS[self.recipe.deployment_target].ios >= 18
 
     def calibration_key(self, runner: StageRunner) -> str:
         photos = [runner.cache.digests.sha256(photo) for photo in self.recipe.calibration]
-        return stage_key("calibration", self.inputs.identity, photos, self.has_palettes)
+        thorough = self.search_side and (self.search_side, self.recipe.output)
+        return stage_key("calibration", self.inputs.identity, photos, thorough)
 
     def weights_key(self, runner: StageRunner) -> str:
         recipe = self.recipe
@@ -77,12 +101,12 @@ def convert_model(conversion: Conversion, runner: StageRunner) -> Made[int]:
 
 @contextlib.contextmanager
 def trial_package(
-    conversion: Conversion, parent: Path, runner: StageRunner, *, force_fp32: bool = False
+    conversion: Conversion, parent: Path, runner: StageRunner, trial: Trial
 ) -> Iterator[Path]:
     """The same package, for a while. `parent` is a stage's folder, which no killed build keeps."""
     with tempfile.TemporaryDirectory(dir=parent) as name:
         folder = Path(name)
-        _write(conversion, folder, folder, _store(conversion, folder, runner, force_fp32)[0])
+        _write(conversion, folder, folder, _store(conversion, folder, runner, trial)[0])
         written = {file: sha256_of(file) for file in files_in(folder / PACKAGE_NAME).values()}
         yield folder / PACKAGE_NAME
         # What a trial shows is cached, so it must not rest on damaged bytes.
@@ -91,25 +115,51 @@ def trial_package(
 
 
 def gather_statistics(conversion: Conversion, runner: StageRunner) -> Path | None:
-    """Once for a model's int8 variants, and once for its palettes. None without `calibration`."""
+    """Once for all of a model's variants, but thoroughly for a search. None without photos."""
     if not (photos := conversion.recipe.calibration):
         return None
 
     def make(folder: Path) -> None:
         with runner.timed("calibrate"), conversion.inputs.open(runner.cache.digests) as weights:
-            from depthpack.compression.calibration import save_statistics
+            from depthpack.compression.calibration import calibrate_quickly, calibrate_thoroughly
 
             pictures = list(map(read_picture, photos))
-            save_statistics(weights, pictures, folder, for_palettes=conversion.has_palettes)
+            if side := conversion.search_side:
+                calibrate_thoroughly(weights, pictures, folder, side, conversion.recipe.output)
+            else:
+                calibrate_quickly(weights, pictures, folder)
 
     return runner.cache.get(conversion.calibration_key(runner), make).folder
 
 
+def _choose_rounder(conversion: Conversion, runner: StageRunner, trial: Trial | None) -> Rounder:
+    if trial == "fp32" or not conversion.recipe.calibration:
+        return round_to_nearest
+    grouped = conversion.groups_palettes
+    if trial == "size":
+        return partial(_round_for_size, grouped=grouped)
+    folder = cast(Path, gather_statistics(conversion, runner))
+
+    def round_calibrated(module: str, layer: Layer, precision: Precision) -> Quantized:
+        known = conversion.rounded if conversion.search_side else {}
+        if (key := (layer.name, precision, bool(conversion.factors))) not in known:
+            statistics = load_statistics(folder, module, layer.name)
+            known[key] = quantize_calibrated(layer, precision, statistics, grouped=grouped)
+        return known[key]
+
+    return round_calibrated
+
+
+def _round_for_size(module: str, layer: Layer, precision: Precision, grouped: bool) -> Quantized:
+    """Takes as many bytes as calibrated rounding, which gives every layer a bias."""
+    shift = np.zeros(len(layer.matrix), np.float32)
+    return replace(quantize(layer.matrix, precision, grouped=grouped), bias_shift=shift)
+
+
 def _store(
-    conversion: Conversion, folder: Path, runner: StageRunner, force_fp32: bool = False
+    conversion: Conversion, folder: Path, runner: StageRunner, trial: Trial | None = None
 ) -> tuple[StoredWeights, int]:
-    recipe = conversion.recipe
-    calibration = None if force_fp32 else gather_statistics(conversion, runner)
+    recipe, rounder = conversion.recipe, _choose_rounder(conversion, runner, trial)
     with runner.timed("weights"), conversion.inputs.open(runner.cache.digests) as weights:
         stored = store_weights(
             weights,
@@ -117,10 +167,10 @@ def _store(
             recipe.precision,
             recipe.deployment_target,
             recipe.output,
-            calibration,
+            rounder,
             conversion.layers,
             conversion.factors,
-            force_fp32=force_fp32,
+            force_fp32=trial == "fp32",
         )
         np.save(folder / _POSITIONS, weights.read(POSITIONS))
     return stored, len(weights.replaced)

@@ -13,6 +13,10 @@ from depthpack.release.licenses import Credit
 
 _PYTHON_AND_TORCH = 500_000_000
 _TORCH_ALONE = 200_000_000
+_KEPT_WEIGHTS = 512_000_000
+"""The most that the evaluator keeps in memory."""
+_KEPT_FOR_GRADIENTS = 100_000
+"""What a backward pass holds for each channel of each block."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +55,12 @@ class Job:
         peak = 4 * self.threads * (3 * scores + 3 * maps + 32 * architecture.width**2)
         peak += 4 * self.threads * 2 * cached
         weights = 4 * architecture.parameter_count
+        peak += min(weights, _KEPT_WEIGHTS)
         if recipe.calibration or recipe.max_error or recipe.max_size:
             views = max(9, len(recipe.calibration))
             peak = max(peak, 2 * weights + views * architecture.features * 2_000_000)
+        if recipe.max_error or recipe.max_size:
+            peak += architecture.blocks * architecture.width * _KEPT_FOR_GRADIENTS
         return _PYTHON_AND_TORCH + peak + (weights if self.toolchain.compute_units else 0)
 
 

@@ -1,6 +1,7 @@
 """Takes one package through every stage. `build_package` is the order of a build."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from depthpack.files import files_in, write_file
 from depthpack.graph.cost import measure_cost
 from depthpack.graph.layers import WeightOverflow
 from depthpack.pipeline import verification
-from depthpack.pipeline.conversion import PACKAGE_NAME, Conversion, convert_model
+from depthpack.pipeline.conversion import PACKAGE_NAME, Conversion, convert_model, gather_statistics
 from depthpack.pipeline.job import Job
 from depthpack.pipeline.packaging import Packaged, count_metadata_bytes, package_model
 from depthpack.pipeline.stages import Made, StageRunner
@@ -29,13 +30,20 @@ class _Verified:
     model: Made[int]
     results: dict[str, Made[tuple[EvaluatorResult, list[Preview]]]]
     """By variant id."""
+    blind: bool
 
 
 def build_package(job: Job, folder: Path, runner: StageRunner) -> list[VariantRecord]:
     """Fills `folder` with the package's part of a release."""
     plan, sizes = job.plan, [variant.size for variant in job.plan.variants]
-    cases = [run_reference(job.inputs, plan, variant, runner) for variant in plan.variants]
     conversion = Conversion(job.inputs, plan.recipe, sizes, plan.combined)
+    with ThreadPoolExecutor(1) as beside:
+        if conversion.search_side is None and runner.threads > 1:
+            # Converting takes one core, so the reference runs meanwhile. The result waits in the
+            # cache, and a failure happens again below, where it is handled.
+            gather_statistics(conversion, runner)
+            beside.submit(convert_model, conversion, runner)
+        cases = [run_reference(job.inputs, plan, variant, runner) for variant in plan.variants]
     try:
         verified = _convert_and_verify(job, conversion, cases, runner)
     except (FP16Overflow, WeightOverflow):
@@ -61,12 +69,12 @@ def build_package(job: Job, folder: Path, runner: StageRunner) -> list[VariantRe
 def _convert_and_verify(
     job: Job, conversion: Conversion, cases: Sequence[Case], runner: StageRunner
 ) -> _Verified:
-    failures = []
+    failures: list[VerificationError] = []
     for choice in choose_precisions(conversion, job.plan, count_metadata_bytes(job, cases), runner):
         model = convert_model(choice, runner)
         try:
             results = {case.variant.id: verify_model(model, case, runner) for case in cases}
-            return _Verified(choice, model, results)
+            return _Verified(choice, model, results, blind=not failures)
         except FP16Overflow:
             raise
         except VerificationError as failure:
@@ -112,6 +120,7 @@ def _record(
             checks=(Check(verifier="evaluator", errors=measurement.errors), *checks),
             tolerances=variant.tolerances,
             largest_activation=measurement.largest_activation,
+            blind=verified.blind,
         ),
         self_check=measurement.self_check,
         previews=tuple(previews),

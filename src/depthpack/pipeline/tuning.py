@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
+from typing import cast
 
 from depthpack.coreml.package import read_package
 from depthpack.errors import DepthpackError
+from depthpack.families.architecture import POSITIONS
 from depthpack.files import files_in
 from depthpack.graph.rescaling import Rescaler
 from depthpack.matrix.build_plan import PackagePlan
@@ -28,6 +30,7 @@ from depthpack.verify.measuring import predict_all
 Upgrades = list[tuple[str, Precision, int]]
 """Each moves one layer to a finer precision, for that many bytes. The best come first."""
 
+_TRIAL_VIEWS = 4
 _MARGINS = (0.8, 0.5, 0.3, 0)
 """Shares of `max_error` to aim for. Photos that the search has not seen tend to be further off."""
 
@@ -39,7 +42,7 @@ def find_rescaling(
     from depthpack.runners.evaluator import Evaluator
 
     def make(folder: Path) -> dict[str, float]:
-        trial = trial_package(conversion, folder, runner, force_fp32=True)
+        trial = trial_package(conversion, folder, runner, "fp32")
         with runner.timed("rescale"), trial as package:
             # The functions of a package differ only in size.
             functions = read_package(package).model.mlProgram.functions
@@ -63,7 +66,7 @@ def choose_precisions(
     For `max_error`, any later choice is finer, and is for when the one before fails verification.
     """
     recipe = conversion.recipe
-    if recipe.max_size is None and recipe.max_error is None:
+    if conversion.search_side is None:
         yield conversion
         return
     photos = recipe.calibration or CALIBRATION_PHOTOS
@@ -102,34 +105,40 @@ class _Search:
 
     def fit_size(self, room: int, folder: Path) -> Upgrades:
         """As many of the best upgrades as fit."""
-        ranked = self._rank()
-        if (smallest := self._measure_size([], folder)) > room:
-            extra = (self.conversion.recipe.max_size or 0) - room
+        recipe = replace(self.conversion.recipe, precision=self.ladder[0])
+        coarsest = replace(self.conversion, recipe=recipe, layers={POSITIONS: self.ladder[0]})
+        if (smallest := self._measure_size(coarsest, folder)) > room:
+            extra = (recipe.max_size or 0) - room
             raise DepthpackError(
                 f"With every layer in {self.ladder[0]} it takes {byte_size(smallest + extra)}. "
                 "Raise `max_size`, or choose a smaller model."
             )
-        spare = room - smallest
+        ranked, spare = self._rank(), room - smallest
         while True:
             chosen, left, passed_over = Upgrades(), spare, set()
-            for module, precision, cost in ranked:
-                if cost <= left and module not in passed_over:
-                    chosen.append((module, precision, cost))
+            for layer, precision, cost in ranked:
+                if cost <= left and layer not in passed_over:
+                    chosen.append((layer, precision, cost))
                     left -= cost
                 else:
-                    passed_over.add(module)
+                    passed_over.add(layer)
             # Larger palettes and their operations take a few bytes too.
-            if (excess := self._measure_size(chosen, folder) - room) <= 0:
+            if (excess := self._measure_size(self._apply(chosen), folder) - room) <= 0:
                 return chosen
             spare -= left + excess
 
     def meet_error(self, margin: float, folder: Path) -> Upgrades:
         """The fewest upgrades that keep the mean error within that share of its limit."""
         ranked, inputs = self._rank(), self.conversion.inputs
-        cases = [run_reference(inputs, self.plan, v, self.runner) for v in self.plan.variants]
+        cases = [
+            run_reference(inputs, self.plan, v, self.runner, _TRIAL_VIEWS)
+            for v in self.plan.variants
+        ]
 
         def failures(count: int, share: float) -> list[str]:
-            with trial_package(self._apply(ranked[:count]), folder, self.runner) as package:
+            with trial_package(
+                self._apply(ranked[:count]), folder, self.runner, "error"
+            ) as package:
                 try:
                     found = [self._measure_errors(package, case) for case in cases]
                 except FP16Overflow:
@@ -137,7 +146,7 @@ class _Search:
                 except VerificationError as error:
                     return [str(error)]  # Such as constant depth, which more bits may mend.
             worst = percent(max(errors.mean for errors in found))
-            self.runner.tell(f"{count} finer steps give {worst} on the calibration photos")
+            self.runner.tell(f"{count} finer steps give {worst} on views of the calibration photos")
             limits = (case.variant.tolerances for case in cases)
             aims = (limit.model_copy(update={"mean": limit.mean * share}) for limit in limits)
             return [text for pair in zip(found, aims, strict=True) for text in violations(*pair)]
@@ -160,24 +169,31 @@ class _Search:
         conversion, runner = self.conversion, self.runner
 
         def make(folder: Path) -> Upgrades:
-            from depthpack.compression.sensitivity import rank_upgrades
+            from depthpack.compression.sensitivity import measure_sensitivities, rank_upgrades
 
             statistics = gather_statistics(conversion, runner)
             photos, output = list(map(read_picture, self.plan.photos)), conversion.recipe.output
+            # Every size stores its own table of positions.
+            patches = sum(s.patches for s in conversion.sizes) if conversion.recipe.max_size else 0
             with conversion.inputs.open(runner.cache.digests) as weights:
-                return [*rank_upgrades(weights, photos, self.ladder, output, statistics)]
+                side = cast(int, conversion.search_side)
+                layers = measure_sensitivities(weights, photos, side, output, statistics, patches)
+                return [*rank_upgrades(layers, self.ladder, grouped=conversion.groups_palettes)]
 
-        key = stage_key("ranking", conversion.weights_key(runner), self.photos, self.ladder)
+        key = stage_key("ranking", conversion.package_key(runner), self.photos, self.ladder)
         return runner.run(key, make, Upgrades).value
 
     def _apply(self, chosen: Upgrades) -> Conversion:
-        layers = {module: self.ladder[0] for module, _, _ in self._rank()}
-        layers |= {module: precision for module, precision, _ in chosen}
+        layers = {layer: self.ladder[0] for layer, _, _ in self._rank()}
+        layers |= {layer: precision for layer, precision, _ in chosen}
         own = self.conversion.recipe.precision
-        return replace(self.conversion, layers={m: p for m, p in layers.items() if p != own})
+        return replace(
+            self.conversion,
+            layers={m: p for m, p in layers.items() if p != ("fp16" if m == POSITIONS else own)},
+        )
 
-    def _measure_size(self, chosen: Upgrades, folder: Path) -> int:
-        with trial_package(self._apply(chosen), folder, self.runner) as package:
+    def _measure_size(self, conversion: Conversion, folder: Path) -> int:
+        with trial_package(conversion, folder, self.runner, "size") as package:
             return sum(file.stat().st_size for file in files_in(package).values())
 
     def _measure_errors(self, package: Path, case: Case) -> Errors:

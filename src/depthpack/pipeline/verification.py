@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from depthpack.arrays import Inputs, Outputs
+from depthpack.compression.views import make_unseen_views
 from depthpack.coreai.asset import check_program
 from depthpack.coreai.process import LIBRARY, LIBRARY_VERSION
 from depthpack.coreai.runner import CoreAIModel
@@ -57,13 +58,22 @@ class Case:
 
 
 def run_reference(
-    inputs: ModelInputs, plan: PackagePlan, variant: VariantPlan, runner: StageRunner
+    inputs: ModelInputs,
+    plan: PackagePlan,
+    variant: VariantPlan,
+    runner: StageRunner,
+    views: int = 0,
 ) -> Case:
-    """It runs once for all of a size's precisions and styles."""
+    """It runs once for all of a size's precisions and styles.
+
+    With `views`, it runs on that many collages of the photos, which calibration has not seen.
+    """
     architecture, size, digests = inputs.architecture, variant.size, runner.cache.digests
-    samples = architecture.verification_samples(
-        [resize(read_picture(path), size) for path in plan.photos], size
-    )
+    if views:
+        pictures = make_unseen_views(list(map(read_picture, plan.photos)), size, views)
+    else:
+        pictures = [resize(read_picture(path), size) for path in plan.photos]
+    samples = architecture.verification_samples(pictures, size)
     interface = architecture.interface(size, plan.recipe.precision, plan.recipe.output)
 
     def make(folder: Path) -> None:
@@ -74,7 +84,8 @@ def run_reference(
                 for index, outputs in enumerate(pool.map(reference.predict, samples)):
                     np.savez(folder / f"{index}.npz", allow_pickle=False, **outputs)
 
-    key = stage_key("reference", inputs.identity, size, list(map(digests.sha256, plan.photos)))
+    hashes = list(map(digests.sha256, plan.photos))
+    key = stage_key("reference", inputs.identity, size, hashes, views)
     folder = runner.cache.get(key, make).folder
     found = (dict(np.load(folder / f"{index}.npz")) for index in range(len(samples)))
     return Case(

@@ -71,7 +71,7 @@ class Network:
         x = b.conv(f"{BACKBONE}.patch_embed.proj", x, stride=PATCH)
         x = b.reshape(x, batch, architecture.width, 1, self.size.patches)
         positions = _positions(self.trained_positions, self.size, architecture.position_offset)
-        x = b.binary("add", x, b.table(positions))
+        x = b.binary("add", x, b.table(positions, b.weights.positions))
         return b.concat([x, b.concat([b.weight("special_tokens")] * batch, axis=0)], axis=3)
 
     def block(self, name: str, x: Value, attention: Attention, epsilon: float = 1e-6) -> Value:
@@ -98,8 +98,10 @@ class Network:
             if level < 4:
                 x = b.binary("add", x, self._residual(f"{fusion}.resConfUnit1", levels[level - 1]))
             x = self.enlarge(level, self._residual(f"{fusion}.resConfUnit2", x))
-        x = b.conv("head.scratch.output_conv1", x)
-        return b.upsample(x, self.size.height, self.size.width)
+        return self.fill_picture(b.conv("head.scratch.output_conv1", x))
+
+    def fill_picture(self, x: Value) -> Value:
+        return self.b.upsample(x, self.size.height, self.size.width)
 
     def tap_tokens(self, tokens: Value, *others: Value) -> Value:
         return self.b.layer_norm(f"{BACKBONE}.norm", tokens, self.architecture.final_norm_epsilon)

@@ -38,8 +38,8 @@ class Reference:
             return torch.from_numpy(weights.read(name))
 
         self.tensor: Callable[[str], Tensor] = functools.cache(read) if resident else read
-        self.observe: Callable[[str, Tensor], None] = lambda layer, inputs: None
-        """Sees the input of each linear and convolutional layer."""
+        self.observe: Callable[[str, Tensor, Tensor | None], None] = lambda *_: None
+        """Sees each linear and convolutional layer's name, input and, if it has one, result."""
 
     def predict(self, inputs: Inputs) -> Outputs:
         """The outputs of the `arrays` style."""
@@ -147,14 +147,16 @@ class Reference:
         return self.conv(f"head.scratch.{name}.2", hidden, padding=0)
 
     def linear(self, layer: str, x: Tensor, *, bias: bool = True) -> Tensor:
-        self.observe(layer, x)
-        return functional.linear(x, *self._parameters(layer, bias))
+        result = functional.linear(x, *self._parameters(layer, bias))
+        self.observe(layer, x, result)
+        return result
 
     def conv(
         self, layer: str, x: Tensor, stride: int = 1, padding: int = 1, *, bias: bool = True
     ) -> Tensor:
-        self.observe(layer, x)
-        return functional.conv2d(x, *self._parameters(layer, bias), stride=stride, padding=padding)
+        result = functional.conv2d(x, *self._parameters(layer, bias), stride, padding)
+        self.observe(layer, x, result)
+        return result
 
     def norm(self, layer: str, x: Tensor, epsilon: float = 1e-5) -> Tensor:
         weight, bias = self._parameters(layer)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from depthpack.arrays import Floats
 from depthpack.families.architecture import BACKBONE, HEAD_WIDTH
@@ -18,6 +18,8 @@ from depthpack.records import OutputStyle
 
 _FREQUENCY_BASE = 100.0
 _UV_STRENGTH = 0.1
+_UV_TOLERANCE = 1e-6
+"""A thirtieth of what rounding the embedding to fp16 changes."""
 # RoPE pairs each channel with one 16 further on, within each half of a head. In this order
 # the partners are in opposite halves, so that one swap finds them all.
 _ROPE_ORDER = np.arange(HEAD_WIDTH).reshape(2, 2, -1).transpose(1, 0, 2).ravel()
@@ -59,7 +61,7 @@ class V3Network(Network):
     def write(self, style: OutputStyle) -> None:
         b, architecture = self.b, self.architecture
         taps = self.taps(self.pictures())
-        features = self._add_uv(self.head(taps))
+        features = self.head(taps)
         hidden = self.relu_conv("head.scratch.output_conv2.0", features)
         logits = b.conv("head.scratch.output_conv2.2", hidden)
         if style == "image":
@@ -73,7 +75,7 @@ class V3Network(Network):
             self.write_map("confidence", b.binary("add", confidence, b.number(1.0)))
         if architecture.has_field_of_view:
             b.scope = "cam_dec"
-            camera = b.concat([b.last_token(tokens) for tokens in taps[-1][::-1]], axis=1)
+            camera = b.concat([b.last_tokens(tokens) for tokens in taps[-1][::-1]], axis=1)
             camera = self.relu_conv("cam_dec.backbone.0", camera)
             self.write_camera(self.relu_conv("cam_dec.backbone.2", camera))
         if architecture.has_sky:
@@ -116,53 +118,78 @@ class V3Network(Network):
         return x
 
     def project(self, index: int, tokens: Value) -> Value:
-        return self._add_uv(super().project(index, tokens))
+        return self._add_uv(super().project(index, tokens), self.size.rows, self.size.columns)
+
+    def fill_picture(self, x: Value) -> Value:
+        width, height = size = self.size
+        # The embedding is so smooth that it can be added first, to a third as many values.
+        steps = 2 * np.divide(size, np.hypot(*size)) / (np.array(x.shape[:1:-1]) - 1)
+        if _UV_STRENGTH * steps.max() ** 2 / 8 < _UV_TOLERANCE:
+            return super().fill_picture(self._add_uv(x, height, width))
+        return self._add_uv(super().fill_picture(x), height, width)
 
     def _attend_in_block(self, index: int, layer: str, q: Value, k: Value, v: Value) -> Value:
         is_global = self.architecture.is_global(index)
         if self.architecture.has_qk_norm(index):
-            rotation = self._global_rotation if is_global else self._local_rotation
-            q = self._norm_and_rotate(f"{layer}.q_norm", q, *rotation)
-            k = self._norm_and_rotate(f"{layer}.k_norm", k, *rotation)
+            q = self._norm_and_rotate(f"{layer}.q_norm", q, is_global)
+            k = self._norm_and_rotate(f"{layer}.k_norm", k, is_global)
         return (self.attend_globally if is_global else self.attend)(layer, q, k, v)
 
-    def _norm_and_rotate(self, layer: str, x: Value, cosine: Value, sine: Value) -> Value:
-        b = self.b
+    def _norm_and_rotate(self, layer: str, x: Value, is_global: bool) -> Value:
+        b, patches = self.b, self.size.patches
+        rotation = self._global_rotation if is_global else self._local_rotation
         # Heads become the batch, since only a norm over axis 1 is known to work off the CPU.
         x = b.reshape(x, x.shape[0] * self.architecture.heads, HEAD_WIDTH, 1, x.shape[3])
         x = b.layer_norm(layer, x, 1e-5)
+        if not is_global:
+            return self._rotate(x, *rotation)
+        special = self._rotate(b.last_tokens(x, x.shape[3] - patches), *rotation)
+        return b.concat([b.first_tokens(x, patches), special], axis=3)
+
+    def _rotate(self, x: Value, cosine: Value, sine: Value) -> Value:
+        b = self.b
         swapped = b.concat(b.split(x, 2, axis=1)[::-1], axis=1)
         return b.binary("add", b.binary("mul", x, cosine), b.binary("mul", swapped, sine))
 
     @cached_property
-    def _local_rotation(self) -> tuple[Value, Value]:
-        b = self.b
+    def _local_rotation(self) -> tuple[Value, ...]:
+        """Each channel turns with the row or with the column, so two strips make up a table."""
+        b, size = self.b, self.size
         b.scope = "local_rope"
-        y, x = np.divmod(np.arange(self.size.patches), self.size.columns)
-        places = np.pad(np.stack([y, x]) + 1, ((0, 0), (0, 1 + b.weights.registers)))
-        cosine, sine = map(b.table, _rotation(places))
-        return b.concat([cosine, cosine], axis=1), sine
+        by_row = np.arange(HEAD_WIDTH).reshape(1, -1, 1, 1) % (HEAD_WIDTH // 2) < HEAD_WIDTH // 4
+        places: tuple[ArrayLike, ...] = (
+            np.arange(size.rows) + 1,
+            np.arange(size.columns) + 1,
+            [0] * (1 + b.weights.registers),
+        )
+        tables = []
+        for rows, columns, special in zip(*map(_rotation, places), strict=True):
+            grid = b.binary(
+                "add", b.table(rows.swapaxes(2, 3) * by_row), b.table(columns * ~by_row)
+            )
+            patches = b.reshape(grid, 1, HEAD_WIDTH, 1, size.patches)
+            tables.append(b.concat([patches, b.table(special)], axis=3))
+        return tuple(tables)
 
     @cached_property
-    def _global_rotation(self) -> tuple[Value, Value]:
+    def _global_rotation(self) -> tuple[Value, ...]:
         """Attention sees only differences of position. Moving every patch from (1, 1) to the
-        origin leaves the patches unturned, so two masks and two columns replace whole tables."""
-        b = self.b
-        b.scope = "global_rope"
-        is_special = np.repeat([0.0, 1.0], [self.size.patches, 1 + b.weights.registers])
-        turning, resting = (b.table(x[None, None, None]) for x in (is_special, 1 - is_special))
-        half, sine = map(b.table, _rotation(np.full((2, 1), -1)))
-        cosine = b.binary("mul", turning, b.concat([half, half], axis=1))
-        return b.binary("add", cosine, resting), b.binary("mul", turning, sine)
+        origin leaves the patches unturned, and the special tokens at (-1, -1)."""
+        self.b.scope = "global_rope"
+        return tuple(map(self.b.table, _rotation([-1])))
 
-    def _add_uv(self, x: Value) -> Value:
-        """The UV embedding is the sum of a row and a column, which are far smaller to store."""
+    def _add_uv(self, x: Value, height: int, width: int) -> Value:
+        """That of a map of this size, whose corners `x` shares.
+
+        It is the sum of a row and a column, which are far smaller to store.
+        """
         if not self.architecture.has_uv_embedding:
             return x
         b, size, half = self.b, self.size, x.shape[1] // 2
-        for axis, side, padding in ((3, size.width, (0, half)), (2, size.height, (half, 0))):
-            count = x.shape[axis]
-            coordinates = ((2 * np.arange(count) + 1) / count - 1) * side / np.hypot(*size)
+        strips = ((3, width, size.width, (0, half)), (2, height, size.height, (half, 0)))
+        for axis, count, side, padding in strips:
+            places = np.linspace(0, count - 1, x.shape[axis])
+            coordinates = ((2 * places + 1) / count - 1) * side / np.hypot(*size)
             angles = np.outer(_frequencies(half // 2), coordinates)
             waves = _UV_STRENGTH * np.concatenate([np.sin(angles), np.cos(angles)])
             strip = np.expand_dims(np.pad(waves, (padding, (0, 0))), (0, 5 - axis))
@@ -170,11 +197,13 @@ class V3Network(Network):
         return x
 
 
-def _rotation(places: NDArray[np.int64]) -> tuple[Table, Table]:
-    """(1, channels, 1, tokens) factors for each half of a head, and for both halves swapped."""
-    angles = np.concatenate([np.outer(_frequencies(HEAD_WIDTH // 4), axis) for axis in places])
+def _rotation(places: ArrayLike) -> tuple[Table, Table]:
+    """(1, channels, 1, places) factors for a head, and for the head with its halves swapped."""
+    angles = np.tile(np.outer(_frequencies(HEAD_WIDTH // 4), np.asarray(places)), (2, 1))
     cosine, sine = np.cos(angles), np.sin(angles)
-    return cosine[None, :, None], np.concatenate([-sine, sine])[None, :, None]
+    return np.concatenate([cosine, cosine])[None, :, None], np.concatenate([-sine, sine])[
+        None, :, None
+    ]
 
 
 def _frequencies(count: int) -> Table:

@@ -112,7 +112,7 @@ class VideoNetwork(Network):
 
     @cached_property
     def _own_position(self) -> Value:
-        return self.b.last_token(self._positions)
+        return self.b.last_tokens(self._positions)
 
     @cached_property
     def _penalties(self) -> Value:

@@ -60,7 +60,7 @@ class VideoReference(Reference):
         # Calibration sees each layer once, so the pixels take turns at the positions.
         positioned = frames + table[torch.arange(frames.shape[1]) % POSITIONS_IN_TIME]
         for part in "qkv":
-            self.observe(f"{layer}.to_{part}", positioned)
+            self.observe(f"{layer}.to_{part}", positioned, None)
         results = []
         for frame in frames:
             window = [*history[:2], *history[3 - POSITIONS_IN_TIME :], frame]

@@ -1,0 +1,58 @@
+"""Many different pictures from a few photos. The same photos always give the same ones."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from depthpack.arrays import Floats, Picture
+from depthpack.pictures.resizing import resize
+from depthpack.sizes import Size
+
+_CLOSEST_CROP = 0.15
+
+
+def make_views(photos: Sequence[Picture], size: Size, count: int) -> list[Picture]:
+    """To calibrate on: every photo whole, then collages until there are `count`."""
+    whole = [resize(photo, size) for photo in photos]
+    return whole + _make_collages(photos, size, count - len(whole), seed=size.width)
+
+
+def make_unseen_views(photos: Sequence[Picture], size: Size, count: int) -> list[Picture]:
+    """To judge by. On the views that calibration was fitted to, every layer looks too good."""
+    return _make_collages(photos, size, count, seed=1)
+
+
+def _make_collages(photos: Sequence[Picture], size: Size, count: int, seed: int) -> list[Picture]:
+    # The legacy generator's stream is frozen across NumPy releases.
+    random = np.random.RandomState(seed)
+    crops = (_crop(photo, size, random) for photo in itertools.cycle(photos))
+    return [_collage(crops, size, random) for _ in range(count)]
+
+
+def _collage(crops: Iterator[Floats], size: Size, random: np.random.RandomState) -> Picture:
+    """Shapes cut from other crops give edges between unrelated things, as real scenes have."""
+    result = next(crops)
+    for _ in range(random.randint(4)):
+        mask, shapes = Image.new("1", size), random.randint(1, 9)
+        for centre in random.rand(shapes, 2):
+            corners = centre + random.normal(0, 0.4 / shapes**0.5, (random.randint(3, 7), 2))
+            ImageDraw.Draw(mask).polygon((corners * size).ravel().tolist(), 1)
+        result = np.where(np.asarray(mask)[..., None], next(crops), result)
+    return result.clip(0, 255).astype(np.uint8)
+
+
+def _crop(photo: Picture, size: Size, random: np.random.RandomState) -> Floats:
+    share = _CLOSEST_CROP ** random.rand()
+    rows, columns = (max(1, round(side * share)) for side in photo.shape[:2])
+    top, left = (
+        random.randint(spare + 1) for spare in np.subtract(photo.shape[:2], (rows, columns))
+    )
+    part = photo[top : top + rows, left : left + columns][:, :: random.choice([-1, 1])]
+    crop = resize(np.ascontiguousarray(part), size).astype(np.float32)
+    if random.rand() < 0.3:
+        return crop
+    mixing = (np.eye(3) + random.normal(0, 0.25, (3, 3))) * random.uniform(0.5, 1.2)
+    tint = random.uniform(50, 190) + random.normal(0, 25, 3)
+    return np.asarray((crop - crop.mean(axis=(0, 1))) @ mixing + tint, np.float32)
