@@ -74,7 +74,8 @@ class _Bars:
     def __init__(self, packages: int) -> None:
         self.progress = _make_bars(rich.progress.TimeElapsedColumn(), redirect_stderr=False)
         self._whole = self.progress.add_task("Building", total=packages)
-        self._rows: dict[str, rich.progress.TaskID] = {}
+        self._rows: dict[tuple[str, str], rich.progress.TaskID] = {}
+        """By subject and stage, since a package may be in two stages at once."""
 
     def __call__(self, event: events.Event) -> None:
         match event:
@@ -82,7 +83,9 @@ class _Bars:
                 self._show(subject, stage)
             case events.Downloaded(subject, done, total) if done < total:
                 self._show(subject, f"downloading {byte_size(total)}", done, total)
-            case events.Finished(subject) | events.Downloaded(subject):
+            case events.Finished(subject, stage):
+                self._hide(subject, stage)
+            case events.Downloaded(subject):
                 self._hide(subject)
             case events.Settled(subject):
                 self._hide(subject)
@@ -91,11 +94,12 @@ class _Bars:
                 self.progress.console.print(printable(text))
 
     def _show(self, subject: str, doing: str, done: int = 0, total: int | None = None) -> None:
-        if subject not in self._rows:
-            self._rows[subject] = self.progress.add_task("", total=total)
-        text = printable(f"{subject}: {doing}")
-        self.progress.update(self._rows[subject], description=text, completed=done, total=total)
+        if (subject, doing) not in self._rows:
+            text = printable(f"{subject}: {doing}")
+            self._rows[subject, doing] = self.progress.add_task(text, total=total)
+        self.progress.update(self._rows[subject, doing], completed=done)
 
-    def _hide(self, subject: str) -> None:
-        if subject in self._rows:
-            self.progress.remove_task(self._rows.pop(subject))
+    def _hide(self, subject: str, doing: str | None = None) -> None:
+        """Without `doing`, all of the subject's rows."""
+        for key in [key for key in self._rows if key[0] == subject and doing in (None, key[1])]:
+            self.progress.remove_task(self._rows.pop(key))

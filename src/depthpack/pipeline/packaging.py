@@ -3,8 +3,10 @@
 import json
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from depthpack import __version__
@@ -50,15 +52,10 @@ def package_model(
         if aimodel:
             with runner.timed("write for Core AI"):
                 write_aimodel(folder / source, folder / aimodel, writer)
-    with runner.timed("archive"):
-        return Packaged(
-            source,
-            compiled,
-            _archive(job, folder, source),
-            _archive(job, folder, compiled),
-            aimodel,
-            _archive(job, folder, aimodel) if aimodel else None,
-        )
+    with runner.timed("archive"), ThreadPoolExecutor(runner.threads) as pool:
+        paths = filter(None, (source, compiled, aimodel))
+        first, second, *third = pool.map(partial(_archive, job, folder), paths)
+    return Packaged(source, compiled, first, second, aimodel, third[0] if third else None)
 
 
 def count_metadata_bytes(job: Job, cases: Sequence[Case]) -> int:

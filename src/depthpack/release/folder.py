@@ -5,8 +5,11 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
+from depthpack import machine
 from depthpack.digests import Digests, File
 from depthpack.errors import DepthpackError, UsageError
 from depthpack.files import (
@@ -97,7 +100,9 @@ def install(
     with scratch_folder(folder / "install") as scratch:
         paths = sorted(changed | linked | {MANIFEST, CHECKSUMS})
         _check_space(scratch, [files[path] for path in paths])
-        copies = {p: _copy(files[p], scratch / str(n), digests) for n, p in enumerate(paths)}
+        with ThreadPoolExecutor(machine.cores()) as pool:
+            made = pool.map(lambda n, p: _copy(files[p], scratch / str(n), digests), count(), paths)
+            copies = dict(zip(paths, made, strict=True))
         for path in sorted(changed | stale):
             if saved := _save_if_edited(folder, path, owned, digests):
                 tell(f"{folder / path} was edited or damaged. That version is now {saved}.")

@@ -128,7 +128,7 @@ def _impossible_values(value: object, where: str = "") -> Iterator[str]:
         yield f"{where[:-1]}: it is negative or too large"
     elif isinstance(value, float) and not abs(value) < _LARGEST_FIGURE:
         yield f"{where[:-1]}: {value} is no figure that a build measures"
-    elif isinstance(value, str) and any("\ud800" <= letter <= "\udfff" for letter in value):
+    elif isinstance(value, str) and re.search("[\ud800-\udfff]", value):
         yield f"{where[:-1]}: it is not valid Unicode"
 
 
