@@ -18,8 +18,8 @@ sizes: [504, 504x378, 378x504]
 # Also: pal8, pal6 and pal4 (palettes), and fp32 for debugging.
 precisions: [fp16, int8]
 
-overrides:
-  "*-pal8": {calibration: builtin}
+# Lowers the error of compressed weights. Name your own photos here, or `none`.
+calibration: builtin
 
 # These ship inside the package, and the others download on demand. int8 is left out: other
 # models' int8 weights have given noise on the Neural Engine, where 8-bit palettes were right.
