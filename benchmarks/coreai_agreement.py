@@ -15,6 +15,7 @@ from PIL import Image
 
 from depthpack.checkpoints.loading import open_weights
 from depthpack.checkpoints.stand_in import stand_in_weights
+from depthpack.compression.quantization import quantize
 from depthpack.coreai.runner import CoreAIModel
 from depthpack.coreai.writing import write_aimodel
 from depthpack.coreml.convert import convert
@@ -62,6 +63,7 @@ KINDS = [
     Kind("small", "pal8"),
     Kind("small", "pal6"),
     Kind("small", "pal4", "iOS18"),
+    Kind("small", "pal6", "iOS18", special="grouped"),
     Kind("v2-small"),
     Kind("v2-small", output="image"),
     Kind("v1-small"),
@@ -92,6 +94,9 @@ def weights_for(kind):
 
 def write_package(package, kind, weights, **storage):
     shared, combined = package.with_suffix(".bin"), kind.special == "combined"
+    if kind.special == "grouped":  # As under `max_size`, the table of positions is a palette too.
+        storage["rounder"] = lambda _, layer, own: quantize(layer.matrix, own, grouped=True)
+        storage["layers"] = {f"{BACKBONE}.pos_embed": "pal8"}
     stored = store_weights(weights, shared, kind.precision, kind.target, kind.output, **storage)
     sizes = [Size(56, 56), SIZE] if combined else [SIZE]
     positions = weights.read(f"{BACKBONE}.pos_embed")

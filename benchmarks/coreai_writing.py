@@ -5,15 +5,12 @@ pip install coreai-torch; python benchmarks/coreai_writing.py [RUNS]
 Run it on an idle machine with at least two cores.
 """
 
-import compileall
 import os
 import statistics
 import sys
-from pathlib import Path
 
 from harness import HERE, checkpoint, heading, measure, row, scratch
 
-import depthpack
 from depthpack.files import files_in, remove
 from depthpack.precisions import PRECISIONS
 
@@ -42,8 +39,6 @@ def megabytes(folder):
 
 def main(runs=3):
     weights, times, sizes = checkpoint("small"), {}, {}
-    # pip compiles what it installs, so the baseline's modules are compiled too.
-    compileall.compile_dir(Path(depthpack.__file__).parent, quiet=1)
     with scratch() as folder:
         package, aimodel = folder / "model.mlpackage", folder / "model.aimodel"
         for _ in range(int(runs)):

@@ -1,5 +1,6 @@
 """What the benchmarks share: weights, measured processes and Markdown tables."""
 
+import compileall
 import contextlib
 import os
 import statistics
@@ -12,9 +13,14 @@ from pathlib import Path
 
 import psutil
 
+import depthpack
+
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "build" / "benchmarks"
 DEPTHPACK = ("-m", "depthpack")
+
+# pip has done this for the baseline's libraries, and does it for an installed depthpack.
+compileall.compile_dir(Path(depthpack.__file__).parent, quiet=1)
 
 
 @dataclass(frozen=True)

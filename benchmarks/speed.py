@@ -1,5 +1,7 @@
 """Time and memory at 504, beside the traced baseline on the same weights. Medians of RUNS.
 
+Only the cold build of int8 is calibrated.
+
 python benchmarks/speed.py [RUNS]
 """
 
@@ -17,7 +19,7 @@ def conversion(script, model, precision):
 def cold_build(model, precision):
     models = f"{{{model}: {{checkpoint: '{checkpoint(model)}'}}}}"
     with scratch() as folder:
-        matrix = f"models: {models}\nsizes: 504\nprecisions: {precision}"
+        matrix = f"models: {models}\nsizes: 504\nprecisions: {precision}\ncalibration: builtin"
         return measure(*build_command(folder, matrix))
 
 
