@@ -107,8 +107,10 @@ jobs:
               # The checkpoint is in fp32, with a quarter more for parts that are not converted.
               first = variants[0]
               checkpoint = first["estimated_bytes"] * 40 / int(re.sub(r"\D", "", first["precision"]))
+              # The variants share a calibration, but a size or error limit has one of its own.
+              calibration = sum({v.get("calibration_bytes", 0) for v in variants})
               # The cache and the output each hold a model four times.
-              return INSTALL + checkpoint + 8 * size(variants) + 3 * bundled(variants)
+              return INSTALL + checkpoint + calibration + 8 * size(variants) + 3 * bundled(variants)
 
           packages, jobs = {}, []
           for variant in variants:

@@ -6,6 +6,7 @@ DEPTHPACK_KILLS sets how many cold builds are killed. `make soak` kills fifty.
 import contextlib
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -177,6 +178,17 @@ def test_too_little_space_is_refused_before_any_conversion(tmp_path, monkeypatch
     refusal = build(tmp_path, TINY, "--cache", tmp_path / "cache", expect=1).err
     assert "50.0 MB free" in refusal and "depthpack clean" in refusal
     assert not list(tmp_path.glob("cache/entries/weights-*"))
+
+
+def test_the_space_for_calibration_counts(tmp_path, monkeypatch):
+    def needed(text):
+        refusal = build(tmp_path, text, "--cache", tmp_path / "cache", expect=1).err
+        return float(re.search(r"needs about ([\d.]+) MB", refusal)[1])
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1e6))
+    plain = TINY.replace("fp16", "int8, pal4")
+    # Both precisions share one calibration, which takes 70 MB for small.
+    assert 65 < needed(plain + "calibration: builtin") - needed(plain) < 75
 
 
 def test_builds_at_once_share_a_cache_and_a_folder(folder, sound):

@@ -93,7 +93,11 @@ def test_the_default_matrix_fits_a_standard_runner(tmp_path):
     assert max(needs.values()) < 14e9 and "::warning::" not in log
     assert needs["merge and publish"] > 5.7e9 + 2 * sum(sizes.values())
     for job in jobs:
-        assert needs[f"build ({job['name']})"] > 5.7e9 + 8 * sum(map(sizes.get, job["only"]))
+        own = [variant for variant in variants if variant["id"] in job["only"]]
+        checkpoint = 2 * max(variant["estimated_bytes"] for variant in own)
+        cached = checkpoint + max(variant["calibration_bytes"] for variant in own)
+        models = 8 * sum(map(sizes.get, job["only"]))
+        assert needs[f"build ({job['name']})"] > 5.7e9 + cached + models
 
     more_jobs, _, log = plan(tmp_path, matrix, DISK_GB=10)
     assert len(more_jobs) > len(jobs) and "::warning::merge and publish needs" in log

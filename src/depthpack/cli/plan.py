@@ -52,6 +52,7 @@ def show(plan: Plan, *, as_json: bool) -> None:
             "license": package.model.license,
             "file_name": package.file_name,
             "estimated_bytes": package.estimated_bytes,
+            "calibration_bytes": package.calibration_bytes,
             "bundled": variant.id in plan.release.bundled,
             "core_ai": package.recipe.core_ai,
             **vars(package.cost(variant.size)),

@@ -14,7 +14,12 @@ from pydantic_core import to_jsonable_python
 from depthpack.errors import UsageError
 from depthpack.families.architecture import Architecture
 from depthpack.families.sources import DEFAULT_OPTIONS, Source
-from depthpack.matrix.estimates import Cost, estimate_bytes, estimate_cost
+from depthpack.matrix.estimates import (
+    Cost,
+    estimate_bytes,
+    estimate_calibration_bytes,
+    estimate_cost,
+)
 from depthpack.records import (
     CompilerChoice,
     ComputeUnit,
@@ -105,6 +110,14 @@ class PackagePlan:
         precision = "fp16" if recipe.max_size else recipe.precision
         whole = estimate_bytes(self.model.architecture, sizes, precision, recipe.output)
         return min(whole, recipe.max_size or whole)
+
+    @property
+    def calibration_bytes(self) -> int:
+        """The disk for its calibration, which the model's other packages share."""
+        if not self.recipe.calibration:
+            return 0
+        thorough = bool(self.recipe.max_size or self.recipe.max_error)
+        return estimate_calibration_bytes(self.model.architecture, thorough=thorough)
 
     def cost(self, size: Size) -> Cost:
         recipe, architecture = self.recipe, self.model.architecture

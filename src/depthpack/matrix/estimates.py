@@ -18,6 +18,8 @@ NEURAL_ENGINE_AXIS = 16_384
 _PROGRAM_BYTES_PER_HEAD = 3000
 _PROGRAM_BYTES_PER_SLICE = 900
 _PROGRAM_BYTES_FOR_MOTION = 110_000
+_VECTOR_BYTES = 20
+"""What calibration saves for each row or column beside its matrix, with the files' headers."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,18 @@ def estimate_bytes(
     elif isinstance(architecture, Video):
         program += _PROGRAM_BYTES_FOR_MOTION
     return total // 8 + program * len(sizes)
+
+
+def estimate_calibration_bytes(architecture: Architecture, *, thorough: bool) -> int:
+    """The most disk that calibration takes, whatever the photos and the size."""
+    sides: list[int] = []
+    for name, shape in architecture.tensors().items():
+        if name.endswith(".weight") and len(shape) > 1 and architecture.is_compressible(name):
+            sides.append(math.prod(shape[1:]))
+            if thorough:
+                sides += [shape[0] // 3] * 3 if "attn.qkv" in name else [shape[0]]
+    # Half of each square matrix is saved, in fp16. A thorough run first sums it whole, in fp32.
+    return sum((5 if thorough else 1) * side**2 + _VECTOR_BYTES * side for side in sides)
 
 
 def engine_obstacle(architecture: Architecture, size: Size) -> str | None:

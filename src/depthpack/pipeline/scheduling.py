@@ -143,8 +143,10 @@ def _check_space(packages: list[PackagePlan], release: ReleaseInfo, options: Opt
     total = sum(package.estimated_bytes for package in packages)
     bundled = sum(p.estimated_bytes for p in packages if p.variants[0].id in release.bundled)
     shared = {(p.model.name, p.recipe.precision): p.estimated_bytes for p in packages}
+    calibrations = {(p.model.name, p.calibration_bytes) for p in packages}
     # Each package is stored once and in two archives, and a bundled one in Swift's archive too.
     needs = Counter({cache: sum(shared.values()) + 3 * total + bundled})
+    needs[cache] += sum(size for _, size in calibrations)
     if not _clones_into(out, cache):
         needs[cache if out.stat().st_dev == cache.stat().st_dev else out] += 4 * total + 2 * bundled
     for folder, needed in needs.items():
