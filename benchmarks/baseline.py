@@ -9,25 +9,11 @@ from pathlib import Path
 import coremltools as ct
 import coremltools.optimize.coreml as optimize
 import torch
+from traceable import Traceable
 
 from depthpack.checkpoints.loading import open_weights
-from depthpack.families.architecture import BACKBONE
 from depthpack.families.catalog import ARCHITECTURES
 from depthpack.sizes import Size
-
-
-class Traceable(torch.nn.Module):
-    def __init__(self, reference, size):
-        super().__init__()
-        self.reference, self.size = reference, size
-        for name in reference.architecture.tensors():
-            reference.tensor(name)
-        # coremltools has no bicubic resize, so every script computes this table beforehand.
-        table = reference._positions(reference.tensor(f"{BACKBONE}.pos_embed")[:, 1:], size)
-        reference._positions = lambda *_: table
-
-    def forward(self, pixels):
-        return tuple(self.reference.forward({"image": pixels}, self.size).values())
 
 
 def main(architecture, checkpoint, side, precision, target):

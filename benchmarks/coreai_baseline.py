@@ -8,25 +8,11 @@ from pathlib import Path
 
 import torch
 from coreai_torch import TorchConverter, get_decomp_table
+from traceable import Traceable
 
 from depthpack.checkpoints.loading import open_weights
-from depthpack.families.architecture import BACKBONE
 from depthpack.families.catalog import ARCHITECTURES
 from depthpack.sizes import Size
-
-
-class Exportable(torch.nn.Module):
-    def __init__(self, reference, size):
-        super().__init__()
-        self.reference, self.size = reference, size
-        for name in reference.architecture.tensors():
-            reference.tensor(name)
-        # Core AI has no bicubic resize, so every script computes this table beforehand.
-        table = reference._positions(reference.tensor(f"{BACKBONE}.pos_embed")[:, 1:], size)
-        reference._positions = lambda *_: table
-
-    def forward(self, pixels):
-        return tuple(self.reference.forward({"image": pixels}, self.size).values())
 
 
 def main(model, checkpoint, side, target):
@@ -35,7 +21,7 @@ def main(model, checkpoint, side, target):
     reference = architecture.reference(open_weights(Path(checkpoint), architecture))
     pixels = torch.rand(1, 3, size.height, size.width)
     with torch.no_grad():
-        exported = torch.export.export(Exportable(reference, size).eval(), (pixels,))
+        exported = torch.export.export(Traceable(reference, size).eval(), (pixels,))
     converter = TorchConverter(mode=TorchConverter.Mode.RELEASE).add_exported_program(
         exported.run_decompositions(get_decomp_table()),
         input_names=["image"],
