@@ -1,5 +1,7 @@
 """The real `gh`, against `fake_github`."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from depthpack.publish import to_github as destination
@@ -38,6 +40,13 @@ def test_failed_uploads_are_tried_again_and_finished_ones_are_not(github, releas
     assert [change for change in github.changes if "delete" in change] == [
         f"delete {DOWNLOADED}"
     ] * 2
+
+
+def test_an_upload_that_answers_needs_no_listing(github, release, monkeypatch):
+    monkeypatch.setattr(github, "answer", spy := Mock(wraps=github.answer))
+    publish(release)
+    asked = [call.args[0] for call in spy.call_args_list]
+    assert {request.method for request in asked if request.path.endswith("/assets")} == {"POST"}
 
 
 def test_a_garbled_upload_keeps_the_release_a_draft(github, release):

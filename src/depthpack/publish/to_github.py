@@ -97,6 +97,15 @@ class _Repository:
     def assets(self, release: _Json) -> dict[str, _Json]:
         return {asset["name"]: asset for asset in self.listing(f"/releases/{release['id']}/assets")}
 
+    def upload(self, release: _Json, name: str, file: File) -> _Json:
+        """The asset, described as a listing would describe it."""
+        address = f"{release['upload_url'].partition('{')[0]}?name={name}"
+        options = ["--method", "POST", "--header", "Content-Type: application/octet-stream"]
+        asset = self._parse(self.request(address, *options, "--input", str(file.path.absolute())))
+        if not isinstance(asset, dict) or asset.get("name") != name:
+            raise _RequestError(self.name, f"it did not confirm the upload of {name}.")
+        return asset
+
     def download(self, asset: _Json) -> bytes:
         accept = "Accept: application/octet-stream"
         return self.request(f"/releases/assets/{asset['id']}", "--header", accept)
@@ -336,20 +345,18 @@ def _is_same(repository: _Repository, asset: _Json, file: File) -> bool:
 def _upload(
     repository: _Repository, release: _Json, name: str, file: File, remains: _Json | None
 ) -> None:
-    address = f"{release['upload_url'].partition('{')[0]}?name={name}"
-    options = ["--method", "POST", "--header", "Content-Type: application/octet-stream"]
     for pause in (*PAUSES, None):
         # A failed upload can leave an empty asset, which blocks its name.
         if remains and remains["state"] != "uploaded":
             repository.call("DELETE", f"/releases/assets/{remains['id']}")
         try:
-            repository.request(address, *options, "--input", str(file.path.absolute()))
+            remains = repository.upload(release, name, file)
         except _RequestError as error:
             if pause is None or (error.status and error.status < 500 and error.status != 429):
                 raise
             time.sleep(pause)
-        # The file may have arrived although its answer did not.
-        remains = repository.assets(release).get(name)
+            # The file may have arrived although its answer did not.
+            remains = repository.assets(release).get(name)
         if remains and remains["state"] == "uploaded":
             if _is_same(repository, remains, file):
                 return
