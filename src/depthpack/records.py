@@ -63,7 +63,7 @@ class Origin(Record):
     adapter: Sha256 | None = None
     """A hash of the LoRA files beside the checkpoint, which were merged into it."""
     license: str | None = None
-    """A separate backbone's own licence, where it is known."""
+    """A separate backbone's own licence, or the one that a checkpoint's model card imposed."""
 
 
 class Structure(Record):

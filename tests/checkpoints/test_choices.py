@@ -84,6 +84,23 @@ def test_a_backbones_stricter_licence_reaches_the_model_and_its_archive(version_
     assert "not be used for commercial" in text and "Our own terms." in text
 
 
+def test_a_stricter_licence_on_the_model_card_holds_unless_the_matrix_names_one(version_2, folder):
+    path = pickled(folder / "run" / "m.pth", original_v2(version_2))
+
+    def rebuild(**keys):
+        said = build(folder, matrix(mine={"checkpoint": str(path), **keys}), rehearse=False).err
+        return manifest(folder / "out")["variants"][0]["license"], said
+
+    assert rebuild()[0] == "Apache-2.0"
+    path.with_name("README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n")
+    license, said = rebuild()
+    assert license == "CC-BY-NC-4.0" and "because its model card says CC-BY-NC-4.0" in said
+    flags = ["--folder", folder / "site", "--without-mac"]
+    assert "accept_licenses" in depthpack("publish", folder / "out", *flags, expect=1).err
+    license, said = rebuild(license="Apache-2.0")
+    assert license == "Apache-2.0" and "card says CC-BY-NC-4.0, but Apache-2.0 is used" in said
+
+
 def test_a_whole_model_as_a_backbone_brings_its_licence(folder):
     whole = pickled(folder / "b.pth", original_v2(hollow("v2-base")))
     assert backbone_license(open_checkpoint(whole)) == "CC-BY-NC-4.0"

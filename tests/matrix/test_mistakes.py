@@ -73,6 +73,8 @@ def test_one_wrong_line(fourth_line, complaint, tmp_path):
     ("old", "new", "complaint"),
     [
         ("[small]", "[smal]", "Did you mean 'small'?"),
+        ("[small]", "{x: {architecture: smal}}", "Did you mean 'small'?"),
+        ("[small]", "{x: {checkpoint: [a.pth]}}", "`checkpoint`"),
         ("[small]", "[small, small]", "listed twice"),
         ("[small]", "[small, Small]", "one file name"),
         ("[small]", "{x: {architecture: small, sha256: abc}}", "64 hexadecimal"),

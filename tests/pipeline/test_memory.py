@@ -7,6 +7,9 @@ import sys
 import pytest
 
 from depthpack import machine
+from depthpack.matrix.planner import read_plan
+from depthpack.pipeline.inputs import ModelInputs
+from depthpack.pipeline.job import Job, Toolchain
 from support.builds import TINY, build, manifest, stages, write_matrix
 
 HUGE = TINY.replace("[56]", "[56, 2044]") + "tuned_for: gpu\n"
@@ -35,6 +38,16 @@ def test_in_a_container(container, tmp_path):
     assert {subject for subject, _ in stages(refused)} <= {"small"}
     build(tmp_path, HUGE, "--keep-going", expect=1)
     assert manifest(tmp_path / "out")["missing"] == ["small-2044x2044-fp16"]
+
+
+def test_the_estimate_counts_every_view_of_each_calibration_photo(tmp_path):
+    def memory(views):
+        text = f"models: {{small: {{views: {views}}}}}\nsizes: 56\nprecisions: int8\n"
+        (plan,) = read_plan(write_matrix(tmp_path, text + "calibration: builtin"), None).packages
+        inputs = ModelInputs(plan.model.architecture, None, None, "MIT")
+        return Job("key", plan, inputs, Toolchain("portable", ()), None).memory
+
+    assert memory(8) > 1.5 * memory(3)
 
 
 def test_under_ulimit(tmp_path):

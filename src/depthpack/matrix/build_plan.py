@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -42,6 +42,8 @@ class ModelPlan:
     backbone: Source | None
     license: str
     license_file: Path | None
+    is_license_stated: bool = field(default=False, compare=False)
+    """If the matrix names none, a stricter one on the checkpoint's model card holds."""
 
 
 @dataclass(frozen=True)
@@ -167,8 +169,8 @@ def _with_bare_names(value: object) -> object:
         return value.name
     if isinstance(value, tuple):
         return [_with_bare_names(item) for item in value]
-    if hasattr(value, "__dataclass_fields__"):
+    if is_dataclass(value):
         # Unused options stay out, so that a manifest from before they existed is still current.
-        items = vars(value).items()
+        items = ((f.name, getattr(value, f.name)) for f in fields(value) if f.compare)
         return {key: _with_bare_names(item) for key, item in items if item != DEFAULT_OPTIONS}
     return value

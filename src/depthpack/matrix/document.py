@@ -54,6 +54,8 @@ class Node:
     """Text, None, or a list or dict of nodes."""
     line: int = 1
     key_line: int | None = None
+    refused: frozenset[str] = frozenset()
+    """The keys that were taken out, since their values are mistakes."""
 
     def to_data(self) -> Any:
         if isinstance(self.value, dict):

@@ -66,7 +66,8 @@ class References:
         if checkpoint:
             sha256 = section.sha256 or checkpoint.sha256
             checkpoint = replace(checkpoint, sha256=sha256, options=options)
-        if architecture is None and len(self.mistakes) == count:
+        is_explained = self.document.walk(at)[-1].refused & {"architecture", "checkpoint"}
+        if architecture is None and len(self.mistakes) == count and not is_explained:
             architecture = self._detect(name, checkpoint, section, at)
         if architecture:
             architecture = self._with_views(architecture, section, at)
@@ -88,7 +89,7 @@ class References:
             backbone = replace(backbone, options=options)
             license = stricter_license(license, stated_license(backbone))
         return ModelPlan(
-            name, architecture, checkpoint or published, backbone, license, license_file
+            name, architecture, checkpoint or published, backbone, license, license_file, bool(own)
         )
 
     def photos(self, entries: Mapping[Location, str]) -> tuple[Path, ...]:

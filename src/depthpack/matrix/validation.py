@@ -59,6 +59,7 @@ def validate(document: Node) -> tuple[Matrix | None, list[Mistake], bool]:
         # Only now, because removing an item shifts the indices in the other errors.
         for parent, node in faulty:
             if isinstance(parent.value, dict):
+                parent.refused |= {key for key, child in parent.value.items() if child is node}
                 parent.value = {key: kept for key, kept in parent.value.items() if kept is not node}
             else:
                 parent.value = [kept for kept in parent.value if kept is not node]

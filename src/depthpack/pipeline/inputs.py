@@ -48,7 +48,7 @@ class ModelInputs:
     checkpoint: Input
     backbone: Input | None
     license: str
-    """The plan's, or the backbone's where that is stricter."""
+    """The plan's, or the model card's or the backbone's where that is stricter."""
 
     @property
     def origins(self) -> tuple[Origin, Origin | None]:
@@ -110,6 +110,15 @@ def obtain(model: ModelPlan, cache: Cache, listener: Listener, *, rehearse: bool
     found = _examine(model.architecture, checkpoint, backbone, cache)
     checkpoint = _with_origin(checkpoint, network=found.network)
     notes, license = list(found.notes), model.license
+    card = find_sidecars(checkpoint.path, checkpoint.options).get(CARD)
+    stated = card_license(card) if card else None
+    if not model.is_license_stated and (stricter := stricter_license(license, stated)) != license:
+        # In the origin, it is part of each package's cache key.
+        checkpoint, license = _with_origin(checkpoint, license=stated), stricter
+        notes.append(
+            f"The licence is {license}, because its model card says {stated}. If that is wrong, "
+            "give its `license:` in the matrix."
+        )
     if backbone:
         # A published model's licence is known, whatever the matrix says.
         known = published_architecture(LocalSource(backbone.path, backbone.origin.sha256))
@@ -122,8 +131,7 @@ def obtain(model: ModelPlan, cache: Cache, listener: Listener, *, rehearse: bool
                 f"The licence is {license}, because the backbone is under {own}. If it is not, "
                 "give its `license:` under `backbone:`."
             )
-    card = find_sidecars(checkpoint.path, checkpoint.options).get(CARD)
-    if card and (stated := card_license(card)) and stricter_license(license, stated) != license:
+    if stricter_license(license, stated) != license:
         notes.append(f"Its model card says {stated}, but {license} is used. `license:` changes it.")
     for note in notes:
         listener(Notice(f"{model.name}: {note}"))

@@ -57,7 +57,7 @@ class Job:
         weights = 4 * architecture.parameter_count
         peak += min(weights, _KEPT_WEIGHTS)
         if recipe.calibration or recipe.max_error or recipe.max_size:
-            views = max(9, len(recipe.calibration))
+            views = max(9, len(recipe.calibration) * architecture.picture_count)
             peak = max(peak, 2 * weights + views * architecture.features * 2_000_000)
         if recipe.max_error or recipe.max_size:
             peak += architecture.blocks * architecture.width * _KEPT_FOR_GRADIENTS
@@ -93,6 +93,7 @@ def package_key(
     return stage_key(
         "package",
         plan.settings,
+        plan.model.is_license_stated,
         origins,
         [cache.digests.sha256(file) for file in files],
         toolchain,
