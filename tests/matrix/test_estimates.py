@@ -62,6 +62,15 @@ def test_the_estimated_size_is_within_a_percent(model, views, precision, tmp_pat
     assert estimated == pytest.approx(written, rel=0.01)
 
 
+def test_the_estimate_grows_with_the_size_as_the_package_does(tmp_path):
+    weights, written, estimated = tiny_weights("small"), [], []
+    for size in (SIZE, Size(1008, 756)):
+        package = write_package(tmp_path / str(size), weights, size)
+        written.append(sum(file.stat().st_size for file in files_in(package).values()))
+        estimated.append(estimate_bytes(weights.architecture, [size], "fp16", "arrays"))
+    assert estimated[1] - estimated[0] == pytest.approx(written[1] - written[0], rel=0.2)
+
+
 def test_plan_shows_the_cost(tmp_path):
     text = matrix("scan: {architecture: small, views: 4}\n  video-small:")
     scan, video = plan(tmp_path, text)["variants"]

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from depthpack.families.architecture import HEAD_WIDTH, Architecture, Shapes
+from depthpack.families.architecture import Architecture, Shapes
 from depthpack.families.multiview.multiview_models import POSE_BLOCKS, MultiView
 from depthpack.families.v3.v3_models import V3
 from depthpack.families.video.video_models import POSITIONS_IN_TIME, TIME_HEADS, WINDOW, Video
@@ -79,8 +79,7 @@ def estimate_bytes(
         for name, shape in _graph_tensors(architecture, output).items()
         if not name.endswith("pos_embed")
     )
-    tables = architecture.width + 2 * HEAD_WIDTH * architecture.has_qk_norm(architecture.blocks - 1)
-    total += sum(size.patches * tables * plain_bits for size in sizes)
+    total += sum(size.patches * architecture.width * plain_bits for size in sizes)
     program = architecture.blocks * architecture.heads * _PROGRAM_BYTES_PER_HEAD
     if isinstance(architecture, MultiView):
         heads = architecture.heads * sum(map(architecture.is_global, range(architecture.blocks)))

@@ -201,9 +201,8 @@ def _rotation(places: ArrayLike) -> tuple[Table, Table]:
     """(1, channels, 1, places) factors for a head, and for the head with its halves swapped."""
     angles = np.tile(np.outer(_frequencies(HEAD_WIDTH // 4), np.asarray(places)), (2, 1))
     cosine, sine = np.cos(angles), np.sin(angles)
-    return np.concatenate([cosine, cosine])[None, :, None], np.concatenate([-sine, sine])[
-        None, :, None
-    ]
+    straight, swapped = np.concatenate([cosine, cosine]), np.concatenate([-sine, sine])
+    return straight[None, :, None], swapped[None, :, None]
 
 
 def _frequencies(count: int) -> Table:
