@@ -45,10 +45,11 @@ def calibrate_quickly(weights: Weights, photos: Sequence[Picture], folder: Path)
             later(partial(save, module, inputs))
 
     count = math.ceil(_QUICK_VIEWS / architecture.picture_count)
+    samples = architecture.calibration_samples(make_views(photos, size, count), size)
     reference = architecture.reference(weights, resident=False)
     reference.observe = observe
     with _second_thread() as later, torch.inference_mode():
-        reference.forward(as_batch(architecture.samples(make_views(photos, size, count), size)))
+        reference.forward(as_batch(samples))
 
 
 def calibrate_thoroughly(

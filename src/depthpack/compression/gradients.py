@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from depthpack.arrays import Picture
+from depthpack.errors import DepthpackError
 from depthpack.families.architecture import Architecture
 from depthpack.families.common.reference import Batch, as_batch
 from depthpack.pictures.resizing import size_of
@@ -19,7 +20,7 @@ _OTHER_OUTPUTS = 1 / 3
 def make_batches(architecture: Architecture, views: Sequence[Picture]) -> Iterator[Batch]:
     """Few enough samples at a time for a backward pass to fit in memory."""
     size = size_of(views[0])
-    samples = architecture.samples(views, size)
+    samples = architecture.calibration_samples(views, size)
     step = max(1, _BATCH_PATCHES // (size.patches * architecture.picture_count))
     for start in range(0, len(samples), step):
         yield as_batch(samples[start : start + step])
@@ -40,6 +41,11 @@ def backpropagate(outputs: Batch, style: OutputStyle, generator: torch.Generator
         if is_depth or style == "arrays":
             signs = torch.randint(2, values.shape, generator=generator) * 2 - 1
             total = total + (values / scale * signs).sum() / math.sqrt(values[0].numel())
+    if not total.isfinite():
+        raise DepthpackError(
+            "The fp32 reference overflows on views of the calibration photos. "
+            "Check the checkpoint, or name other photos under `calibration`."
+        )
     total.backward()
 
 

@@ -1,7 +1,9 @@
 """Sums up the samples of a layer's inputs or gradients, and works out what rounding needs."""
 
+import os
 import tempfile
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -38,11 +40,14 @@ class Moments:
     def _keep(self, products: Floats) -> Floats:
         if self._scratch is None:
             return products
-        with tempfile.TemporaryFile(dir=self._scratch) as file:
+        with tempfile.NamedTemporaryFile(dir=self._scratch) as file:
             # Writing reports a full disk, where a mapped file would crash.
             file.write(products.data)
             file.flush()
-            return np.memmap(file, np.float32, "r+", shape=products.shape)
+            # NumPy's mapping would keep each file open, and macOS allows only 256.
+            path = cast(str, os.fsencode(file.name))
+            mapped = torch.from_file(path, shared=True, size=products.size, dtype=torch.float32)
+            return mapped.numpy().reshape(products.shape)
 
     @property
     def mean(self) -> Floats:

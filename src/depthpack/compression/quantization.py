@@ -117,7 +117,10 @@ def _fp16_bits(matrix: Floats) -> NDArray[np.uint16]:
 
 def _fit_palette(matrix: Floats, size: int, costs: Floats | None) -> NDArray[np.float64]:
     """One-dimensional k-means over a histogram, with no random start."""
-    span = (matrix.min() - 1e-3, matrix.max() + 1e-3)
+    # Rescaling can leave weights so small that a fixed margin would take most of the bins.
+    low, high = matrix.min(), matrix.max()
+    margin = min(1e-3, float(max(high, -low, 1e-7)))
+    span = (low - margin, high + margin)
     if costs is None:
         counts, edges = np.histogram(matrix, _HISTOGRAM_BINS, span)
         window = np.ones(33)

@@ -16,6 +16,8 @@ from depthpack.graph.layers import Layer
 from depthpack.records import Precision
 
 _BATCH_COLUMNS = 64
+_DEAD_ROW = 1e-20
+"""A row that is scaled by less passes on no error. Dividing by its scale could overflow."""
 
 
 def quantize_calibrated(
@@ -31,7 +33,7 @@ def quantize_calibrated(
     else:
         # The statistics are of the checkpoint's rows, which have been scaled since.
         scales = ((1 if layer.gains is None else layer.gains) / units)[order]
-        inverse = np.divide(1, scales, np.zeros_like(scales), where=scales != 0)
+        inverse = np.divide(1, scales, np.zeros_like(scales), where=np.abs(scales) > _DEAD_ROW)
         down = rows.shares * np.outer(inverse, scales)
         errors = _round_by_diagonals(matrix, levels.snapper(order), columns.shares, down)
     errors = errors.take(order.argsort(), 0).take(columns.order.argsort(), 1) * units[:, None]

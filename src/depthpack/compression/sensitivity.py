@@ -112,9 +112,8 @@ def measure_sensitivities(
             if known:
                 mean, columns, rows = known
                 # The bias takes up the error that the mean input meets.
-                gradient = gradient - sums[module].expand(len(whole))[own, None] * torch.tensor(
-                    mean
-                )
+                for_bias = sums[module].expand(len(whole))[own, None]
+                gradient = gradient - for_bias * torch.tensor(mean)
                 gradient = _leave_untaken(gradient.T, columns).T
                 gradient = gradient if rows is None else _leave_untaken(gradient, rows)
             costs = known.costs() if known else None

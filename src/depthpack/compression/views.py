@@ -1,16 +1,32 @@
 """Many different pictures from a few photos. The same photos always give the same ones."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from depthpack.arrays import Floats, Picture
-from depthpack.pictures.resizing import resize
+from depthpack.pictures.reading import read_picture
+from depthpack.pictures.resizing import resize, size_of
 from depthpack.sizes import Size
 
 _CLOSEST_CROP = 0.15
+_LONGEST_SIDE = 2240
+"""The closest crop of such a photo still fills the largest view that calibration takes."""
+
+
+def read_photos(paths: Iterable[Path]) -> list[Picture]:
+    """Shrinks large ones, since 32 from a camera would take gigabytes together."""
+    return [_shrink(read_picture(path)) for path in paths]
+
+
+def _shrink(photo: Picture) -> Picture:
+    size = size_of(photo)
+    share = min(1, _LONGEST_SIDE / max(size))
+    return resize(photo, Size(*(math.ceil(side * share) for side in size)))
 
 
 def make_views(photos: Sequence[Picture], size: Size, count: int) -> list[Picture]:

@@ -152,6 +152,9 @@ class Architecture:
     def verification_samples(self, photos: Sequence["Picture"], size: Size) -> list["Inputs"]:
         return self.samples(photos, size)
 
+    def calibration_samples(self, photos: Sequence["Picture"], size: Size) -> list["Inputs"]:
+        return self.samples(photos, size)
+
     def upstream_key(self, name: str) -> str:
         """How the original code's checkpoints spell one of our names."""
         return name.removeprefix("backbone.") if name.startswith(BACKBONE) else f"depth_{name}"

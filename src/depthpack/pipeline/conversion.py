@@ -14,6 +14,7 @@ import numpy as np
 from depthpack.compression.quantization import Quantized, quantize
 from depthpack.compression.rounding import quantize_calibrated
 from depthpack.compression.statistics import load_statistics
+from depthpack.compression.views import read_photos
 from depthpack.coreml.convert import convert
 from depthpack.coreml.storage import Rounder, round_to_nearest, store_weights
 from depthpack.errors import DepthpackError
@@ -22,7 +23,6 @@ from depthpack.files import files_in, sha256_of
 from depthpack.graph.builder import StoredWeights
 from depthpack.graph.layers import Layer
 from depthpack.matrix.build_plan import Recipe
-from depthpack.pictures.reading import read_picture
 from depthpack.pipeline.inputs import ModelInputs
 from depthpack.pipeline.stages import Made, StageRunner, stage_key
 from depthpack.records import Precision
@@ -123,7 +123,7 @@ def gather_statistics(conversion: Conversion, runner: StageRunner) -> Path | Non
         with runner.timed("calibrate"), conversion.inputs.open(runner.cache.digests) as weights:
             from depthpack.compression.calibration import calibrate_quickly, calibrate_thoroughly
 
-            pictures = list(map(read_picture, photos))
+            pictures = read_photos(photos)
             if side := conversion.search_side:
                 calibrate_thoroughly(weights, pictures, folder, side, conversion.recipe.output)
             else:

@@ -1,5 +1,6 @@
 """What `views` and `known_poses` add to Depth Anything 3: tensors, inputs and outputs."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -12,7 +13,7 @@ from depthpack.records import CameraErrors, OutputStyle, Precision, Tolerances
 from depthpack.sizes import Size
 
 if TYPE_CHECKING:
-    from depthpack.arrays import Inputs, Picture
+    from depthpack.arrays import Floats, Inputs, Picture
 
 MAX_VIEWS = 8
 POSES = "poses"
@@ -84,6 +85,15 @@ class MultiView(V3):
             samples.append({**named, **(poses if self.known_poses else {})})
         return samples
 
+    def calibration_samples(self, photos: Sequence["Picture"], size: Size) -> list["Inputs"]:
+        """Each has poses of its own. Fitted to the one path that verifies them, the layers that
+        read poses would look truer than they are."""
+        samples = self.samples(photos, size)
+        if not self.known_poses:
+            return samples
+        poses = (_random_poses(self.views, zlib.crc32(photo.tobytes())) for photo in photos)
+        return [{**sample, POSES: own} for sample, own in zip(samples, poses, strict=True)]
+
     def head_tensors(self) -> Shapes:
         shapes, width = super().head_tensors(), self.width
         shapes |= layer("cam_dec.fc_t", 3, self.tap_width)
@@ -102,6 +112,20 @@ def with_views(single: V3, views: int, known_poses: bool, slices: int | None) ->
     return MultiView(
         **vars(single), views=views, known_poses=known_poses, attention_slices=slices or views
     )
+
+
+def _random_poses(views: int, seed: int) -> "Floats":
+    """Cameras with one lens, placed and turned at random around the first."""
+    import numpy as np
+
+    random = np.random.RandomState(seed)
+    places = random.normal(0, 0.6, (views, 3))
+    turns = random.normal(0, 0.5 * random.rand(), (views, 3))
+    places[0] = turns[0] = 0
+    quaternions = np.pad(turns, ((0, 0), (0, 1)), constant_values=1)
+    quaternions /= np.linalg.norm(quaternions, axis=1, keepdims=True)
+    angles = np.tile(random.uniform(0.5, 1.4, 2), (views, 1))
+    return np.hstack([places, quaternions, angles]).astype(np.float32)
 
 
 def sample_poses(views: int) -> list[list[float]]:
