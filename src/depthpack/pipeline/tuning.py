@@ -8,13 +8,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import cast
 
+from depthpack.compression.views import read_photos
 from depthpack.coreml.package import read_package
 from depthpack.errors import DepthpackError
 from depthpack.families.architecture import POSITIONS
 from depthpack.files import files_in
 from depthpack.graph.rescaling import Rescaler
 from depthpack.matrix.build_plan import PackagePlan
-from depthpack.pictures.reading import read_picture
 from depthpack.pipeline.conversion import Conversion, gather_statistics, trial_package
 from depthpack.pipeline.stages import StageRunner, stage_key
 from depthpack.pipeline.verification import Case, run_reference
@@ -108,11 +108,7 @@ class _Search:
         recipe = replace(self.conversion.recipe, precision=self.ladder[0])
         coarsest = replace(self.conversion, recipe=recipe, layers={POSITIONS: self.ladder[0]})
         if (smallest := self._measure_size(coarsest, folder)) > room:
-            extra = (recipe.max_size or 0) - room
-            raise DepthpackError(
-                f"With every layer in {self.ladder[0]} it takes {byte_size(smallest + extra)}. "
-                "Raise `max_size`, or choose a smaller model."
-            )
+            raise self._too_large(smallest - room)
         ranked, spare = self._rank(), room - smallest
         while True:
             chosen, left, passed_over = Upgrades(), spare, set()
@@ -125,7 +121,16 @@ class _Search:
             # Larger palettes and their operations take a few bytes too.
             if (excess := self._measure_size(self._apply(chosen), folder) - room) <= 0:
                 return chosen
+            if not chosen:
+                raise self._too_large(excess)
             spare -= left + excess
+
+    def _too_large(self, excess: int) -> DepthpackError:
+        size = byte_size(cast(int, self.conversion.recipe.max_size) + excess)
+        return DepthpackError(
+            f"With every layer in {self.ladder[0]} it takes {size}. "
+            "Raise `max_size`, or choose a smaller model."
+        )
 
     def meet_error(self, margin: float, folder: Path) -> Upgrades:
         """The fewest upgrades that keep the mean error within that share of its limit."""
@@ -167,20 +172,22 @@ class _Search:
 
     def _rank(self) -> Upgrades:
         conversion, runner = self.conversion, self.runner
+        # Every size stores its own table of positions.
+        patches = sum(s.patches for s in conversion.sizes) if conversion.recipe.max_size else 0
 
         def make(folder: Path) -> Upgrades:
             from depthpack.compression.sensitivity import measure_sensitivities, rank_upgrades
 
             statistics = gather_statistics(conversion, runner)
-            photos, output = list(map(read_picture, self.plan.photos)), conversion.recipe.output
-            # Every size stores its own table of positions.
-            patches = sum(s.patches for s in conversion.sizes) if conversion.recipe.max_size else 0
+            photos, output = read_photos(self.plan.photos), conversion.recipe.output
             with conversion.inputs.open(runner.cache.digests) as weights:
                 side = cast(int, conversion.search_side)
                 layers = measure_sensitivities(weights, photos, side, output, statistics, patches)
                 return [*rank_upgrades(layers, self.ladder, grouped=conversion.groups_palettes)]
 
-        key = stage_key("ranking", conversion.package_key(runner), self.photos, self.ladder)
+        key = stage_key(
+            "ranking", conversion.package_key(runner), self.photos, self.ladder, patches
+        )
         return runner.run(key, make, Upgrades).value
 
     def _apply(self, chosen: Upgrades) -> Conversion:

@@ -8,17 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from depthpack.arrays import Inputs, Outputs
-from depthpack.compression.views import make_unseen_views
+from depthpack.compression.views import make_unseen_views, read_photos
 from depthpack.coreai.asset import check_program
 from depthpack.coreai.process import LIBRARY, LIBRARY_VERSION
 from depthpack.coreai.runner import CoreAIModel
 from depthpack.interface import Interface, function_name
-from depthpack.matrix.build_plan import PackagePlan, VariantPlan
+from depthpack.matrix.build_plan import PackagePlan, Recipe, VariantPlan
 from depthpack.pictures.reading import read_picture
 from depthpack.pictures.resizing import resize
 from depthpack.pipeline.conversion import PACKAGE_NAME
 from depthpack.pipeline.inputs import ModelInputs
 from depthpack.pipeline.stages import Made, StageRunner, stage_key
+from depthpack.precisions import PRECISIONS
 from depthpack.records import Check, ComputeUnit, Errors, Preview, violations
 from depthpack.runners.core_ml import predict_in_subprocess
 from depthpack.runners.session import run_clip
@@ -39,6 +40,8 @@ class Case:
     photos: tuple[str, ...]
     samples: list[Inputs]
     expected: list[Outputs]
+    advice: str
+    """What to change when a tolerance is broken."""
 
     def judge(self, built: Sequence[Outputs], where: str) -> Errors:
         """Takes the outputs for the first samples. Raises where they break a tolerance."""
@@ -52,9 +55,21 @@ class Case:
     def enforce(self, errors: Errors, where: str) -> None:
         if broken := violations(errors, self.variant.tolerances):
             raise VerificationError(
-                f"at {self.variant.size} {where}, {'; '.join(broken)}. Choose a finer precision, "
-                "add `calibration` or `max_error`, or set `tolerances` that you accept"
+                f"at {self.variant.size} {where}, {'; '.join(broken)}. {self.advice}"
             )
+
+
+def _advise(recipe: Recipe) -> str:
+    """Only what could help, and what the matrix does not do already."""
+    is_compressed = PRECISIONS[recipe.precision].is_compressed
+    remedies = {
+        "choose a finer precision": not recipe.max_size and recipe.precision != "fp32",
+        "add `calibration`": is_compressed and not recipe.calibration,
+        "add `max_error`": is_compressed and not (recipe.max_size or recipe.max_error),
+    }
+    ways = [*filter(remedies.get, remedies), "set `tolerances` that you accept"]
+    advice = ", or ".join(filter(None, (", ".join(ways[:-1]), ways[-1])))
+    return advice[0].upper() + advice[1:]
 
 
 def run_reference(
@@ -70,7 +85,7 @@ def run_reference(
     """
     architecture, size, digests = inputs.architecture, variant.size, runner.cache.digests
     if views:
-        pictures = make_unseen_views(list(map(read_picture, plan.photos)), size, views)
+        pictures = make_unseen_views(read_photos(plan.photos), size, views)
     else:
         pictures = [resize(read_picture(path), size) for path in plan.photos]
     samples = architecture.verification_samples(pictures, size)
@@ -99,6 +114,7 @@ def run_reference(
         expected=[
             apply_output_style(outputs, architecture, plan.recipe.output) for outputs in found
         ],
+        advice=_advise(plan.recipe),
     )
 
 
