@@ -6,26 +6,27 @@ The error of one rounding varies by a fifth with its luck. So the first table es
 error from gradients, as `max_size` does. The second measures it, on eight photos at 504.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
-import torch
 from harness import checkpoint, heading, row, scratch
 from photos import eight_photos
-from torch.nn import functional
 
 from depthpack.checkpoints.loading import open_weights
 from depthpack.compression.calibration import calibrate_quickly
-from depthpack.compression.moments import Moments
 from depthpack.compression.quantization import choose_levels
 from depthpack.compression.rounding import quantize_calibrated
 from depthpack.compression.sensitivity import measure_sensitivities
-from depthpack.compression.statistics import Statistics
-from depthpack.compression.views import make_views
-from depthpack.families.architecture import BACKBONE
+from depthpack.compression.sequential import round_sequentially
+from depthpack.compression.statistics import load_statistics
+from depthpack.coreml.convert import convert
+from depthpack.coreml.storage import store_weights
+from depthpack.families.architecture import POSITIONS
 from depthpack.families.catalog import ARCHITECTURES
-from depthpack.families.common.reference import as_batch
-from depthpack.graph.layers import Layer
 from depthpack.pictures.reading import read_picture
 from depthpack.resources import CALIBRATION_PHOTOS
+from depthpack.runners.evaluator import Evaluator
 from depthpack.sizes import Size
 
 PALETTES = ("pal4", "pal6")
@@ -54,10 +55,8 @@ WAYS = {
 }
 
 
-def compare_forms(weights, photos):
-    with scratch() as folder:
-        calibrate_quickly(weights, photos, folder)
-        layers = list(measure_sensitivities(weights, photos, 336, "image", folder))
+def compare_forms(weights, photos, statistics):
+    layers = list(measure_sensitivities(weights, photos, 336, "image", statistics))
     heading("Estimated error", *PALETTES)
     totals = [
         [
@@ -70,68 +69,47 @@ def compare_forms(weights, photos):
         row(name, *(f"{ratio:.2f} ×" for ratio in ratios))
 
 
-def round_backbone(weights, batch, precision, way):
-    """A reference whose blocks are rounded. In turn, each layer may make up for those before."""
-    exact, clean = weights.architecture.reference(weights), {}
-    exact.observe = lambda module, inputs, _: clean.update({module: inputs.flatten(0, -2)})
-    exact.forward(batch)
-
-    def observe(module, inputs, outputs):
-        if not module.startswith(f"{BACKBONE}.blocks"):
-            return
-        weight, bias = (result.tensor(f"{module}.{part}") for part in ("weight", "bias"))
-        wanted = clean[module]
-        given = inputs.flatten(0, -2) if way == "in turn" else wanted
-        bias += weight @ wanted.mean(0)
-        if way == "in turn":
-            centred = given - given.mean(0)
-            products = centred.T @ centred
-            products.diagonal().add_(products.diagonal().median())
-            weight += torch.linalg.solve(products, centred.T @ ((wanted - given) @ weight.T)).T
-        bias -= weight @ given.mean(0)
-        moments = Moments()
-        moments.add(given.numpy())
-        statistics = Statistics(moments.mean, moments.feedback(), None)
-        done = quantize_calibrated(Layer(module, weight.numpy(), None), precision, statistics)
-        weight.copy_(torch.from_numpy(done.values()))
-        if way != "no bias":
-            bias += torch.from_numpy(done.bias_shift)
-        outputs.copy_(functional.linear(inputs, weight, bias))
-
-    result = weights.architecture.reference(weights)
-    result.observe = observe
-    result.forward(batch)
-    result.observe = lambda *_: None
-    return result
-
-
-def compare_corrections(weights, photos):
-    batch = as_batch([{"image": view} for view in make_views(photos, Size(224, 224), 8)])
-    samples = [{"image": photo} for photo in eight_photos(Size(504, 504))]
+def compare_corrections(weights, photos, statistics):
+    size = Size(504, 504)
+    samples = [{"image": photo} for photo in eight_photos(size)]
     exact = weights.architecture.reference(weights)
     expected = np.array([exact.predict(sample)["depth"] for sample in samples])
 
-    def error(precision, way):
-        with torch.no_grad():
-            model = round_backbone(weights, batch, precision, way)
-        found = np.array([model.predict(sample)["depth"] for sample in samples])
+    def alone(module, layer, precision):
+        return quantize_calibrated(
+            layer, precision, load_statistics(statistics, module, layer.name)
+        )
+
+    def in_turn(precision):
+        folding = weights.architecture.folding(weights, precision)
+        done = round_sequentially(folding, photos, partial(alone, precision=precision))
+        return lambda module, layer, own: done.get(layer.name) or alone(module, layer, own)
+
+    def error(precision, rounder):
+        with scratch() as folder:
+            package, shared = folder / "x.mlpackage", folder / "weight.bin"
+            stored = store_weights(weights, shared, precision, "iOS17", rounder=rounder)
+            convert(package, weights.architecture, stored, shared, weights.read(POSITIONS), [size])
+            found = [outputs["depth"] for outputs in map(Evaluator(package).predict, samples)]
         return f"{100 * np.abs(found / expected - 1).mean():.3g} %"
 
-    heading("Measured error, with only the blocks rounded", *PALETTES)
-    for name, way in (
-        ("Each layer alone, with its bias corrected", "alone"),
-        ("Without correcting the bias", "no bias"),
-        ("Each layer also corrected for those before it", "in turn"),
+    heading("Measured error", *PALETTES)
+    for name, make in (
+        ("Each layer alone", lambda _: lambda *layer: replace(alone(*layer), bias_shift=None)),
+        ("With its bias corrected", lambda _: alone),
+        ("And corrected for the layers before it", in_turn),
     ):
-        row(name, *(error(precision, way) for precision in PALETTES))
+        row(name, *(error(precision, make(precision)) for precision in PALETTES))
 
 
 def main():
     weights = open_weights(checkpoint("small", dinov2=True), ARCHITECTURES["small"])
     photos = list(map(read_picture, CALIBRATION_PHOTOS))
-    compare_forms(weights, photos)
-    print()
-    compare_corrections(weights, photos)
+    with scratch() as statistics:
+        calibrate_quickly(weights, photos, statistics)
+        compare_forms(weights, photos, statistics)
+        print()
+        compare_corrections(weights, photos, statistics)
 
 
 if __name__ == "__main__":

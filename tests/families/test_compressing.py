@@ -5,8 +5,10 @@ import pytest
 
 from depthpack.compression.calibration import calibrate_quickly, calibrate_thoroughly
 from depthpack.compression.moments import Moments
+from depthpack.compression.quantization import quantize
 from depthpack.compression.rounding import quantize_calibrated
 from depthpack.compression.sensitivity import measure_sensitivities, rank_upgrades
+from depthpack.compression.sequential import round_sequentially
 from depthpack.compression.statistics import Statistics, load_statistics
 from depthpack.coreml.convert import convert
 from depthpack.coreml.package import read_package
@@ -53,6 +55,24 @@ def test_calibration_lowers_the_error(model, tmp_path):
     plain = Evaluator(write(tmp_path / "plain", weights, "pal4"))
     calibrated = Evaluator(write(tmp_path / "quick", weights, "pal4", rounder=rounder(tmp_path)))
     assert error(calibrated, weights) < 0.8 * error(plain, weights)
+
+
+@pytest.mark.parametrize("model", ["video-small", "small+poses"])
+def test_layers_make_up_for_the_errors_before_them(model, tmp_path):
+    """Here the attention's values lose 30 % of their size, and all else is rounded finely."""
+    weights, photos = tiny_weights(model), list(map(read_picture, CALIBRATION_PHOTOS))
+
+    def spoil(module, layer, precision="pal8"):
+        return quantize(layer.matrix * (0.7 if layer.name.endswith("attn.v") else 1), precision)
+
+    done = round_sequentially(weights.architecture.folding(weights, "pal8"), photos, spoil)
+
+    def in_turn(module, layer, precision):
+        return done.get(layer.name) or spoil(module, layer)
+
+    alone = Evaluator(write(tmp_path / "alone", weights, "pal8", rounder=spoil))
+    corrected = Evaluator(write(tmp_path / "corrected", weights, "pal8", rounder=in_turn))
+    assert error(corrected, weights) < 0.8 * error(alone, weights)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -68,6 +68,16 @@ def test_calibrated_palettes_are_for_groups_of_rows_on_ios_18(folder):
         assert ("[96, 1, 1, 1, 64, 1]" in program) == groups
 
 
+def test_four_bit_layers_are_corrected_for_those_before(folder):
+    # At the default limits, verification refuses both models, and there is nothing to compare.
+    text = MATRIX + "precisions: pal4\n"
+    text += "tolerances: {mean: 50%, spread: 200%, correlation: 0, delta1: 0}\n"
+    (plain,), _ = variants(folder, text)
+    (corrected,), outcome = variants(folder, text + "calibration: builtin")
+    assert ("small-140x140-pal4", "correct") in stages(outcome)
+    assert mean_error(corrected) < 0.7 * mean_error(plain)
+
+
 def test_a_choice_that_verification_corrected_is_recorded(folder, plain, monkeypatch):
     def run_here(jobs, workers, memory, listener):
         for job in jobs:

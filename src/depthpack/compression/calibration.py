@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from depthpack.arrays import Floats, Picture
+from depthpack.arrays import Floats, Inputs, Picture
 from depthpack.compression.gradients import as_samples, backpropagate, make_batches
 from depthpack.compression.moments import Moments
 from depthpack.compression.statistics import save_columns, save_rows
 from depthpack.compression.views import make_views
-from depthpack.families.architecture import BACKBONE, Weights
+from depthpack.families.architecture import BACKBONE, Architecture, Weights
 from depthpack.families.common.reference import as_batch
 from depthpack.records import OutputStyle
 from depthpack.sizes import PATCH, Size
@@ -31,7 +31,7 @@ _WAITING_TASKS = 3
 
 def calibrate_quickly(weights: Weights, photos: Sequence[Picture], folder: Path) -> None:
     """One forward pass, which serves every size and precision of a model."""
-    architecture, size = weights.architecture, _QUICK_SIZE
+    architecture = weights.architecture
     shapes = architecture.tensors()
 
     def save(module: str, inputs: Tensor) -> None:
@@ -44,12 +44,15 @@ def calibrate_quickly(weights: Weights, photos: Sequence[Picture], folder: Path)
         if architecture.is_compressible(module):
             later(partial(save, module, inputs))
 
-    count = math.ceil(_QUICK_VIEWS / architecture.picture_count)
-    samples = architecture.calibration_samples(make_views(photos, size, count), size)
     reference = architecture.reference(weights, resident=False)
     reference.observe = observe
     with _second_thread() as later, torch.inference_mode():
-        reference.forward(as_batch(samples))
+        reference.forward(as_batch(quick_samples(architecture, photos)))
+
+
+def quick_samples(architecture: Architecture, photos: Sequence[Picture]) -> list[Inputs]:
+    views = make_views(photos, _QUICK_SIZE, math.ceil(_QUICK_VIEWS / architecture.picture_count))
+    return architecture.calibration_samples(views, _QUICK_SIZE)
 
 
 def calibrate_thoroughly(

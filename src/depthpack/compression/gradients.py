@@ -12,6 +12,10 @@ from depthpack.families.common.reference import Batch, as_batch
 from depthpack.pictures.resizing import size_of
 from depthpack.records import OutputStyle
 
+REFERENCE_OVERFLOW = (
+    "The fp32 reference overflows on views of the calibration photos. "
+    "Check the checkpoint, or name other photos under `calibration`."
+)
 _BATCH_PATCHES = 1152
 _OTHER_OUTPUTS = 1 / 3
 """Their weight beside depth, since their tolerances are about three times as wide."""
@@ -42,10 +46,7 @@ def backpropagate(outputs: Batch, style: OutputStyle, generator: torch.Generator
             signs = torch.randint(2, values.shape, generator=generator) * 2 - 1
             total = total + (values / scale * signs).sum() / math.sqrt(values[0].numel())
     if not total.isfinite():
-        raise DepthpackError(
-            "The fp32 reference overflows on views of the calibration photos. "
-            "Check the checkpoint, or name other photos under `calibration`."
-        )
+        raise DepthpackError(REFERENCE_OVERFLOW)
     total.backward()
 
 

@@ -147,7 +147,17 @@ def _choose_rounder(conversion: Conversion, runner: StageRunner, trial: Trial | 
             known[key] = quantize_calibrated(layer, precision, statistics, grouped=grouped)
         return known[key]
 
-    return round_calibrated
+    recipe = conversion.recipe
+    if conversion.search_side or recipe.precision != "pal4":
+        return round_calibrated
+    # A further pass, which measured as no gain with more bits or with a search's statistics.
+    with runner.timed("correct"), conversion.inputs.open(runner.cache.digests) as weights:
+        from depthpack.compression.sequential import round_sequentially
+
+        folding = weights.architecture.folding(weights, recipe.precision, conversion.factors)
+        round_layer = partial(round_calibrated, precision=recipe.precision)
+        done = round_sequentially(folding, read_photos(recipe.calibration), round_layer)
+    return lambda module, layer, own: done.get(layer.name) or round_calibrated(module, layer, own)
 
 
 def _round_for_size(module: str, layer: Layer, precision: Precision, grouped: bool) -> Quantized:
