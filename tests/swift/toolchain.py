@@ -23,7 +23,10 @@ def run(*command, folder=None, environment=None, expect=0):
         text=True,
         timeout=900,
     )
-    assert done.returncode == expect, f"{command}\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    # Swift runs its tests at once, so a failure can be far from the end of the output.
+    failures = "\n".join(line for line in done.stdout.splitlines() if "✘" in line)
+    ending = f"{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    assert done.returncode == expect, f"{command}\n{failures}\n{ending}"
     return done.stdout
 
 

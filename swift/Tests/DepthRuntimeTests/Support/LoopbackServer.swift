@@ -20,6 +20,7 @@ final class LoopbackServer: Sendable {
         var paths: [String] = []
         var requests: [String] = []
         var files: [String: Data]
+        var isStopped = false
     }
 
     let url: URL
@@ -55,16 +56,25 @@ final class LoopbackServer: Sendable {
 
         let script = Locked(Script(faults: faults, files: files))
         (self.url, self.listener, self.script) = (url, listener, script)
+        // Only this thread closes the socket. Otherwise another server could get its number
+        // while the thread still listens on it, and have its requests answered from here.
         Thread.detachNewThread {
-            while case let client = accept(listener, nil, nil), client >= 0 {
+            var waiting = pollfd(fd: listener, events: Int16(POLLIN), revents: 0)
+            while !script.withValue({ $0.isStopped }) {
+                guard poll(&waiting, 1, 50) > 0, case let client = accept(listener, nil, nil),
+                    client >= 0
+                else { continue }
                 Thread.detachNewThread { Self.answer(client, content: content, script: script) }
             }
+            close(listener)
         }
     }
 
     deinit {
-        shutdown(listener, Int32(SHUT_RDWR))
-        close(listener)
+        script.withValue {
+            shutdown(listener, Int32(SHUT_RDWR))
+            $0.isStopped = true
+        }
     }
 
     private static func answer(_ client: Int32, content: Data, script: Locked<Script>) {
