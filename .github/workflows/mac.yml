@@ -20,7 +20,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
       - name: Test against macOS's frameworks
-        run: swift test
+        run: swift test --no-parallel
       - name: Test in the iOS Simulator
         if: ${{ !cancelled() }}
         run: |

@@ -24,7 +24,9 @@ def vectors(name):
 
 @pytest.mark.swift
 def test_the_runtime_passes_its_own_tests(runtime_build):
-    output = toolchain.swift("test", toolchain.ROOT / "swift", runtime_build, "--skip-build")
+    # The self-check times each unit. Waiting behind other tests would make a unit look slow.
+    flags = ("--skip-build", "--no-parallel")
+    output = toolchain.swift("test", toolchain.ROOT / "swift", runtime_build, *flags)
     assert re.search(r"Test run with [1-9]\d+ tests .*passed", output)
 
 
