@@ -172,7 +172,7 @@ class Verification(Record):
     tolerances: Tolerances
     largest_activation: Activation
     blind: bool = True
-    """False where the layers chosen for `max_error` failed on these photos, and were made finer."""
+    """False where these photos had a part in choosing the layers' precisions."""
 
     @property
     def errors(self) -> Errors:

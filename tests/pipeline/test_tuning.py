@@ -5,7 +5,8 @@ import subprocess
 import sys
 import time
 
-from support.builds import build, stages, write_matrix
+from depthpack.resources import CALIBRATION_PHOTOS
+from support.builds import build, manifest, stages, write_matrix
 from support.cli import depthpack
 
 MATRIX = "models: [small]\nsizes: [28]\nprecisions: [int8]\nmax_size: 16MB\ncalibration: none\n"
@@ -39,3 +40,9 @@ def test_a_size_that_cannot_be_met_is_refused_before_calibrating(tmp_path):
     failure = build(tmp_path, matrix, expect=1)
     assert "Raise `max_size`" in failure.err
     assert "calibrate" not in {stage for _, stage in stages(failure)}
+
+
+def test_verifying_on_the_photos_that_chose_the_layers_is_recorded(tmp_path):
+    images = f"verify: {{images: '{CALIBRATION_PHOTOS[0]}'}}"
+    build(tmp_path, MATRIX.replace("16MB", "28MB") + images)
+    assert manifest(tmp_path / "out")["variants"][0]["verification"]["blind"] is False

@@ -56,7 +56,7 @@ class Conversion:
 
     @property
     def search_side(self) -> int | None:
-        """The side of the views for `max_size` or `max_error`. Larger ones measured no better."""
+        """The side of the views for `max_size` or `max_error`, or None without either."""
         if self.recipe.max_size is None and self.recipe.max_error is None:
             return None
         patches = max(size.patches for size in self.sizes)

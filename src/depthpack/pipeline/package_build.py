@@ -16,7 +16,7 @@ from depthpack.pipeline.conversion import PACKAGE_NAME, Conversion, convert_mode
 from depthpack.pipeline.job import Job
 from depthpack.pipeline.packaging import Packaged, count_metadata_bytes, package_model
 from depthpack.pipeline.stages import Made, StageRunner
-from depthpack.pipeline.tuning import choose_precisions, find_rescaling
+from depthpack.pipeline.tuning import choose_precisions, find_rescaling, verifies_on_search_photos
 from depthpack.pipeline.verification import Case, run_reference, verify_model
 from depthpack.records import Check, Preview, VariantRecord, Verification
 from depthpack.text import printable
@@ -74,7 +74,8 @@ def _convert_and_verify(
         model = convert_model(choice, runner)
         try:
             results = {case.variant.id: verify_model(model, case, runner) for case in cases}
-            return _Verified(choice, model, results, blind=not failures)
+            blind = not (failures or verifies_on_search_photos(choice, job.plan))
+            return _Verified(choice, model, results, blind)
         except FP16Overflow:
             raise
         except VerificationError as failure:

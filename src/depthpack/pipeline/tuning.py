@@ -12,7 +12,7 @@ from depthpack.compression.views import read_photos
 from depthpack.coreml.package import read_package
 from depthpack.errors import DepthpackError
 from depthpack.families.architecture import POSITIONS
-from depthpack.files import files_in
+from depthpack.files import files_in, sha256_of
 from depthpack.graph.rescaling import Rescaler
 from depthpack.matrix.build_plan import PackagePlan
 from depthpack.pipeline.conversion import Conversion, gather_statistics, trial_package
@@ -69,8 +69,7 @@ def choose_precisions(
     if conversion.search_side is None:
         yield conversion
         return
-    photos = recipe.calibration or CALIBRATION_PHOTOS
-    search = _Search(conversion, replace(plan, photos=photos), runner)
+    search = _Search(conversion, replace(plan, photos=_search_photos(plan)), runner)
     if recipe.max_size is not None:
         yield search.run("size", search.fit_size, recipe.max_size - metadata_bytes)
         return
@@ -80,6 +79,16 @@ def choose_precisions(
             if last:
                 runner.tell("that was over `max_error` on the verification photos; going finer.")
             yield (last := choice)
+
+
+def verifies_on_search_photos(conversion: Conversion, plan: PackagePlan) -> bool:
+    """A search without `calibration` takes the built-in photos, which a matrix may verify on."""
+    searched = _search_photos(plan) if conversion.search_side else ()
+    return not set(map(sha256_of, searched)).isdisjoint(map(sha256_of, plan.photos))
+
+
+def _search_photos(plan: PackagePlan) -> tuple[Path, ...]:
+    return plan.recipe.calibration or CALIBRATION_PHOTOS
 
 
 class _Search:
