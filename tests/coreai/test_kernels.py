@@ -77,6 +77,11 @@ CASES = [
     *((kind, arguments, target.iOS17) for kind, arguments in FOR_IOS_17),
     *(palette(bits, opset) for bits in (8, 6, 4) for opset in (target.iOS17, target.iOS18)),
     ("constexpr_blockwise_shift_scale", {"data": CODES, "scale": normal(2, 1, 1, 1)}, target.iOS18),
+    (
+        "constexpr_blockwise_shift_scale",
+        {"data": CODES, "scale": normal(2, 1, 1, 1), "offset": np.int8([[[[-127]]], [[[90]]]])},
+        target.iOS18,
+    ),
 ]
 
 

@@ -97,6 +97,8 @@ def compressed_operands():
 
 
 HEADS, TURNS = normal(3, 32, 1, 5), normal(1, 32, 2, 5)
+# A code less such a zero point does not fit in int8.
+ZEROS = np.int8([-127, -20, 0, 127]).reshape(4, 1, 1, 1)
 NORM = {"gamma": GAMMA, "beta": BETA, "epsilon": 2**-10}
 CASES = {
     **{
@@ -113,6 +115,16 @@ CASES = {
         "constexpr_blockwise_shift_scale",
         CODES * STEPS[:, None, None, None],
         {"data": CODES, "scale": STEPS.reshape(4, 1, 1, 1)},
+    ),
+    "int8 with zero points on iOS 17": (
+        "constexpr_affine_dequantize",
+        (CODES - np.float32(ZEROS)) * STEPS.reshape(4, 1, 1, 1),
+        {"quantized_data": CODES, "scale": STEPS, "zero_point": ZEROS.ravel(), "axis": 0},
+    ),
+    "int8 with zero points on iOS 18": (
+        "constexpr_blockwise_shift_scale",
+        (CODES - np.float32(ZEROS)) * STEPS.reshape(4, 1, 1, 1),
+        {"data": CODES, "scale": STEPS.reshape(4, 1, 1, 1), "offset": ZEROS},
     ),
     **{f"pal{n} on {os}": palette(n, os) for n in range(1, 9) for os in ("iOS17", "iOS18")},
     **{

@@ -84,6 +84,31 @@ def test_thorough_calibration_lowers_the_error_and_ranks_the_layers(model, tmp_p
     assert len(rank_upgrades(layers, ["pal4", "fp16"])) > 30
 
 
+def test_the_ranking_leaves_out_what_rows_make_up_for(tmp_path):
+    weights, photos = tiny_weights("small"), list(map(read_image_file, CALIBRATION_PHOTOS))
+    calibrate_thoroughly(weights, photos, tmp_path, 56, "arrays")
+
+    def felt():
+        layers = measure_sensitivities(weights, photos, 56, statistics=tmp_path)
+        return np.array([np.square(layer.gradient).sum() for layer in layers])
+
+    with_rows = felt()
+    for file in tmp_path.glob("*.rows.npz"):
+        file.unlink()
+    assert with_rows.sum() < 0.7 * felt().sum()
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_calibrated_int8_spends_no_codes_on_the_side_without_weights(side):
+    random = np.random.RandomState(0)
+    rows = [*np.abs(random.randn(30, 200)), np.zeros(200), np.full(200, 1e-9), np.full(200, 3)]
+    layer, inputs = Layer("x", side * np.float32(rows)[..., None, None], None), Moments()
+    inputs.add(np.float32(random.randn(4000, 200)))
+    rounded = quantize_calibrated(layer, "int8", Statistics(inputs.mean, inputs.feedback(), None))
+    errors, plain = (x.values() - layer.matrix for x in (rounded, quantize(layer.matrix, "int8")))
+    assert errors.std() < 0.6 * plain.std() and np.abs(errors).max() < 0.02
+
+
 def test_a_wide_error_counts_for_more_than_a_thin_one_of_the_same_square():
     """As it does in the mean error. Here the wide one's mean is eight times the thin one's."""
     depth = torch.ones(300, 64, 64, requires_grad=True)

@@ -84,6 +84,16 @@ def test_calibrated_palettes_are_for_groups_of_rows_on_ios_18(folder):
         assert ("[3, 1, 1, 1, 64, 1]" in program.read_text()) == groups
 
 
+def test_calibrated_int8_gives_the_same_depth_in_the_form_of_each_target(folder):
+    text, errors = TINY + "precisions: int8\ncalibration: builtin\n", []
+    for target, zero_points in (("iOS17", "zero_point ="), ("iOS18", "offset = tensor<int8")):
+        (variant,), _ = variants(folder, text + f"deployment_target: {target}")
+        (program,) = (folder / "out").glob(f"**/{variant['mlmodelc']}/model.mil")
+        assert zero_points in program.read_text()
+        errors.append(mean_error(variant))
+    assert errors[0] == errors[1] < 0.005
+
+
 def report(folder):
     (path,) = (folder / "out").glob("**/report.html")
     return path.read_text()

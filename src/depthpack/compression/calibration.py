@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -78,7 +79,7 @@ def calibrate_thoroughly(
         samples = as_samples(gradient).numpy()
         for layer, own in rows_of[module].items():
             part = samples if own is None else samples.take(own, axis=1)
-            rows.setdefault(layer, Moments(scratch)).add(part)
+            rows.setdefault(layer, Moments(scratch)).add(_even_out(part))
 
     def observe(module: str, inputs: Tensor, outputs: Tensor | None) -> None:
         if module in rows_of:
@@ -115,6 +116,12 @@ def _make_views(
     size = in_whole_patches(Size(side, side), architecture.size_multiple)
     count = math.ceil(count / architecture.image_count)
     return make_views(photos, size, count, architecture.shrink_filter)
+
+
+def _even_out(gradients: Floats) -> Floats:
+    """Takes the root of each sample's length. Otherwise a few tokens outweigh all the others."""
+    lengths = np.linalg.norm(gradients, axis=1, keepdims=True)
+    return np.asarray(gradients / np.sqrt(np.maximum(lengths, 1e-30)))
 
 
 def _stride(inputs: Tensor, outputs: Tensor | None) -> int:

@@ -18,7 +18,7 @@ from depthpack.util.errors import DepthpackError
 _DAMPING = 0.05
 _DAMPING_SAMPLES = 400
 _SHRINKAGE = 0.3
-_NARROWEST_BAND, _WIDEST_BAND = 6, 128
+_NARROWEST_BAND, _WIDEST_BAND = 6, 32
 
 
 class Moments:

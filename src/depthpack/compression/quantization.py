@@ -33,6 +33,8 @@ class Quantized:
     """The steps, or a sorted palette for each of some equal groups of rows."""
     bias_shift: Floats | None = None
     """What to add to the bias, to cancel the mean error that rounding causes."""
+    zero_points: NDArray[np.int8] | None = None
+    """The int8 code that stands for 0 in each row, unless that is 0."""
 
     @property
     def is_palette(self) -> bool:
@@ -41,12 +43,20 @@ class Quantized:
     def values(self) -> Floats:
         levels = self.levels.astype(np.float32)
         if not self.is_palette:
-            return np.asarray(self.codes * levels[:, None])
+            zero = 0 if self.zero_points is None else self.zero_points[:, None]
+            return np.asarray(np.subtract(self.codes, zero, dtype=np.float32) * levels[:, None])
         return np.concatenate(list(map(np.take, levels, np.split(self.codes, len(levels)))))
 
     def units(self, height: int) -> Floats:
-        """What to divide each row by before `snapper` sees it."""
+        """What `in_units` divides each row by."""
         return np.ones(height, np.float32) if self.is_palette else self.levels.astype(np.float32)
+
+    def in_units(self, matrix: Floats) -> Floats:
+        """A copy as `snapper` takes it, which for int8 is the codes before rounding."""
+        scaled = matrix / self.units(len(matrix))[:, None]
+        if self.zero_points is not None:
+            scaled += self.zero_points[:, None]
+        return scaled
 
     def snapper(self, order: NDArray[np.int64]) -> Snap:
         """For the rows in this order. Calibrated rounding calls it for every tile."""
@@ -67,11 +77,11 @@ class Quantized:
 
     def with_nearest(self, matrix: Floats) -> "Quantized":
         """`matrix` rounded to these levels."""
-        levels = self.levels.astype(np.float32)
         if self.is_palette:
+            levels = self.levels.astype(np.float32)
             groups = map(_nearest_indices, levels, np.split(matrix, len(levels)))
             return replace(self, codes=np.concatenate(list(groups)))
-        steps = matrix / levels[:, None]
+        steps = self.in_units(matrix)
         np.clip(np.rint(steps, out=steps), -INT8_LIMIT, INT8_LIMIT, out=steps)
         return replace(self, codes=steps.astype(np.int8))
 
@@ -93,6 +103,17 @@ def choose_levels(
     return Quantized(np.empty(0, np.uint8), np.array(palettes, np.float16))
 
 
+def centre_steps(matrix: Floats) -> Quantized:
+    """int8 steps from each row's least weight to its greatest, without codes yet.
+
+    A row's outlier lies on one side of 0, so they are finer than steps that reach as far both ways.
+    """
+    low, high = matrix.min(axis=1, initial=0), matrix.max(axis=1, initial=0)
+    steps = np.maximum((high - low) / (2 * INT8_LIMIT), SMALLEST_NORMAL).astype(np.float16)
+    zero_points = np.rint(-(high + low) / 2 / steps).astype(np.int8)
+    return Quantized(np.empty(0, np.int8), steps, zero_points=zero_points)
+
+
 def quantize(matrix: Floats, precision: Precision, *, grouped: bool = False) -> Quantized:
     return choose_levels(matrix, precision, grouped=grouped).with_nearest(matrix)
 
@@ -101,7 +122,9 @@ def placeholder(matrix: Floats, precision: Precision, *, grouped: bool = False) 
     """As many bytes as calibrated rounding gives, bias included, without the work."""
     shift = np.zeros(len(matrix), np.float32)
     if PRECISIONS[precision].scheme == "linear":
-        return Quantized(np.zeros(matrix.shape, np.int8), np.ones(len(matrix), np.float16), shift)
+        return replace(
+            centre_steps(matrix), codes=np.zeros(matrix.shape, np.int8), bias_shift=shift
+        )
     count = len(matrix) // _rows_per_palette(matrix, precision, grouped)
     palettes = np.zeros((count, 1 << PRECISIONS[precision].bits), np.float16)
     return Quantized(np.zeros(matrix.shape, np.uint8), palettes, shift)

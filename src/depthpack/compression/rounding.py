@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from depthpack.compression.quantization import Quantized, Snap, choose_levels
+from depthpack.compression.quantization import Quantized, Snap, centre_steps, choose_levels
 from depthpack.compression.statistics import Feedback, Statistics
 from depthpack.graph.layers import Layer
 from depthpack.schema.arrays import Floats
@@ -24,14 +24,15 @@ def quantize_calibrated(
     layer: Layer, precision: Precision, statistics: Statistics, *, grouped: bool = False
 ) -> Quantized:
     mean, columns, rows = statistics
-    is_palette = PRECISIONS[precision].scheme == "palette"
-    costs = statistics.costs() if is_palette else None
-    levels = choose_levels(layer.matrix, precision, costs, grouped=grouped)
+    if PRECISIONS[precision].scheme == "palette":
+        levels = choose_levels(layer.matrix, precision, statistics.costs(), grouped=grouped)
+    else:
+        levels = centre_steps(layer.matrix)
     units = levels.units(len(layer.matrix))
     # The statistics are of the checkpoint's rows, which have been scaled since.
     scales = np.divide(1 if layer.gains is None else layer.gains, units, dtype=np.float32)
     rows = _scale_shares(rows, scales) if rows else Feedback.none(len(units))
-    ordered = (layer.matrix / units[:, None]).take(rows.order, 0).T[columns.order]
+    ordered = levels.in_units(layer.matrix).take(rows.order, 0).T[columns.order]
     errors = _round_by_tiles(ordered, levels.snapper(rows.order), columns, rows)
     errors = errors.take(columns.order.argsort(), 0).T[rows.order.argsort()] * units[:, None]
     shift = errors @ mean * layer.input_factor

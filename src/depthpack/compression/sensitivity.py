@@ -19,7 +19,8 @@ from depthpack.schema.precisions import PRECISIONS
 from depthpack.schema.records import OutputStyle, Precision
 from depthpack.schema.sizes import Size, in_whole_patches
 
-_VIEWS, _LARGEST_VIEW = 8, 224
+_VIEWS, _LARGEST_VIEW = 4, 448
+"""On smaller views the early layers look less sensitive than they are."""
 
 
 class Upgrade(NamedTuple):
@@ -99,7 +100,9 @@ def measure_sensitivities(
         reference.tensor(f"{module}.weight").requires_grad_()
     generator = torch.Generator().manual_seed(1)
     count = math.ceil(_VIEWS / architecture.image_count)
-    size = in_whole_patches(Size(*[min(side, _LARGEST_VIEW)] * 2), architecture.size_multiple)
+    # The images of a multi-view sample are in memory together.
+    side = min(side, math.isqrt(_LARGEST_VIEW**2 // architecture.image_count))
+    size = in_whole_patches(Size(side, side), architecture.size_multiple)
     views = make_unseen_views(photos, size, count, architecture.shrink_filter)
     for batch in make_batches(architecture, views):
         backpropagate(reference.forward(batch), style, generator)
@@ -115,8 +118,8 @@ def measure_sensitivities(
                 # The bias takes up the error that the mean input meets.
                 for_bias = sums[module].expand(len(whole))[own, None]
                 gradient = gradient - for_bias * torch.tensor(known.mean)
-                # What the rows take up is left out: on other photos, late layers gain far less.
                 gradient = _leave_untaken(gradient.T, known.columns).T
+                gradient = _leave_untaken(gradient, known.rows) if known.rows else gradient
             costs = known.costs() if known else None
             yield Sensitivity(layer.name, matrix, gradient.numpy(), costs, matrix.size)
     if patches and (trained := weights.positions()).size:

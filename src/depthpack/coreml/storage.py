@@ -108,17 +108,19 @@ def _store_quantized(
 ) -> Compressed:
     """iOS 18 has its own form of both operations."""
     before_ios18 = TARGETS[target].ios < 18
-    codes, levels = quantized.codes.reshape(shape), quantized.levels
+    codes, levels, zeros = quantized.codes.reshape(shape), quantized.levels, quantized.zero_points
     if not quantized.is_palette and before_ios18:
         operation = "constexpr_affine_dequantize"
         parts = {
             "quantized_data": ("int8", codes),
             "scale": ("fp16", levels),
-            "zero_point": ("int8", np.zeros(len(levels), np.int8)),
+            "zero_point": ("int8", np.zeros(len(levels), np.int8) if zeros is None else zeros),
         }
     elif not quantized.is_palette:
         operation = "constexpr_blockwise_shift_scale"
         parts = {"data": ("int8", codes), "scale": ("fp16", levels.reshape(-1, 1, 1, 1))}
+        if zeros is not None:
+            parts["offset"] = ("int8", zeros.reshape(-1, 1, 1, 1))
     elif before_ios18:
         operation = "constexpr_lut_to_dense"
         packed = pack_bits(codes, PRECISIONS[precision].bits)

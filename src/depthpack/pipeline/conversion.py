@@ -58,10 +58,16 @@ class Conversion:
 
     @property
     def view_side(self) -> int:
-        """The side of the views that thorough calibration and the searches take."""
+        """That of a square with as many pixels as the largest size."""
         multiple = self.inputs.architecture.size_multiple
         cells = max(map(math.prod, self.sizes)) // multiple**2
-        return min(_LARGEST_VIEW // multiple, max(2, math.isqrt(cells))) * multiple
+        return max(2, math.isqrt(cells)) * multiple
+
+    @property
+    def calibration_side(self) -> int:
+        """That of thorough calibration's larger views."""
+        multiple = self.inputs.architecture.size_multiple
+        return min(self.view_side, _LARGEST_VIEW // multiple * multiple)
 
     @property
     def groups_palettes(self) -> bool:
@@ -70,7 +76,7 @@ class Conversion:
 
     def calibration_key(self, runner: StageRunner) -> str:
         photos = [runner.cache.digests.sha256(photo) for photo in self.recipe.calibration]
-        thorough = self.recipe.needs_gradients and (self.view_side, self.recipe.output)
+        thorough = self.recipe.needs_gradients and (self.calibration_side, self.recipe.output)
         return stage_key("calibration", self.inputs.identity, photos, thorough)
 
     def weights_key(self, runner: StageRunner) -> str:
@@ -124,9 +130,10 @@ def gather_statistics(conversion: Conversion, runner: StageRunner) -> Path | Non
         with runner.timed("calibrate"), conversion.inputs.open(runner.cache.digests) as weights:
             from depthpack.compression.calibration import calibrate_quickly, calibrate_thoroughly
 
-            images = read_photos(photos)
-            if (recipe := conversion.recipe).needs_gradients:
-                calibrate_thoroughly(weights, images, folder, conversion.view_side, recipe.output)
+            images, recipe = read_photos(photos), conversion.recipe
+            if recipe.needs_gradients:
+                side = conversion.calibration_side
+                calibrate_thoroughly(weights, images, folder, side, recipe.output)
             else:
                 calibrate_quickly(weights, images, folder)
 

@@ -188,6 +188,10 @@ def affine_dequantize(
     return quantized_data.float().sub_(zero_point.view(shape)).mul_(scale.view(shape))
 
 
+def blockwise_shift_scale(data: Tensor, scale: Tensor, offset: Tensor | int = 0) -> Tensor:
+    return data.float().sub_(offset).mul_(scale)
+
+
 def lut_to_dense(indices: Tensor, lut: Tensor, shape: list[int] | None = None) -> Tensor:
     if shape is None:
         _require(lut.numel() == len(lut) * lut.shape[-2], "a vector palette, or one for columns")
@@ -219,7 +223,7 @@ MOVES: dict[str, Callable[..., Any]] = {
 
 ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "constexpr_affine_dequantize": affine_dequantize,
-    "constexpr_blockwise_shift_scale": lambda data, scale: data.float().mul_(scale),
+    "constexpr_blockwise_shift_scale": blockwise_shift_scale,
     "cast": lambda x, dtype: x.clone(),
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x - y,
