@@ -1,13 +1,24 @@
 """Time and memory at 504, beside the traced baseline on the same weights. Medians of RUNS.
 
-Only the cold build of int8 is calibrated.
+Only the cold build of int8 is calibrated. "Products alone" is the least that verification could
+take: its multiply-adds at the rate of one large matrix product on all cores.
 
 python benchmarks/speed.py [RUNS]
 """
 
 import sys
+import timeit
 
+import numpy as np
 from harness import HERE, build_command, checkpoint, heading, measure, median, row, scratch
+
+from depthpack.families.catalog import ARCHITECTURES
+from depthpack.matrix.estimates import estimate_cost
+from depthpack.schema.sizes import Size
+from depthpack.util.resources import VERIFICATION_PHOTOS
+
+# The reference and the saved model run on each photo, and the saved model on the test card.
+PASSES = 2 * len(VERIFICATION_PHOTOS) + 1
 
 
 def conversion(script, model, precision):
@@ -23,8 +34,15 @@ def cold_build(model, precision):
         return measure(*build_command(folder, matrix))
 
 
+def products_alone(model):
+    a, b = np.ones((2, 2048, 2048), np.float32)
+    rate = len(a) ** 3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=10))
+    return PASSES * estimate_cost(ARCHITECTURES[model], Size(504, 504), "fp16").multiply_adds / rate
+
+
 def main(runs="3"):
-    heading("Model", "Baseline", "Conversion", "Faster", "Memory", "Cold build", "Faster")
+    whole_build = ("Cold build", "Faster", "Products alone")
+    heading("Model", "Baseline", "Conversion", "Faster", "Memory", *whole_build)
     for model in ("small", "base"):
         for precision in ("fp16", "int8"):
             rounds = [
@@ -44,10 +62,11 @@ def main(runs="3"):
                 f"{direct.peak_bytes / traced.peak_bytes:.2f} ×",
                 whole,
                 f"{traced.seconds / whole.seconds:.1f} ×",
+                f"{products_alone(model):.1f} s",
             )
     for precision in ("fp16", "int8"):
         direct = median(conversion("direct.py", "large", precision) for _ in range(int(runs)))
-        row(f"large {precision}", "", direct, *[""] * 4)
+        row(f"large {precision}", "", direct, *[""] * 5)
 
 
 if __name__ == "__main__":

@@ -67,6 +67,18 @@ def test_sums_on_disk_keep_no_file_open(tmp_path):
     assert np.array_equal(on_disk[0].feedback().shares[-1], in_memory.feedback().shares[-1])
 
 
+def test_many_photos_get_smaller_views(tmp_path, monkeypatch):
+    def note(photos, size, count, shrink):
+        sides.append(size.width)
+        return [photo[:28, :28] for photo in photos]
+
+    sides, photo = [], read_image_file(CALIBRATION_PHOTOS[0])
+    monkeypatch.setattr("depthpack.compression.calibration.make_views", note)
+    for count in (1, 7, 10, 32):
+        calibrate_quickly(random_weights(ARCHITECTURES["tiny"]), [photo] * count, tmp_path)
+    assert sides == [336, 336, 280, 252]
+
+
 def test_only_large_photos_are_shrunk(tmp_path):
     Image.new("RGB", (8960, 2)).save(tmp_path / "wide.png")
     wide, ordinary = read_photos([tmp_path / "wide.png", CALIBRATION_PHOTOS[0]])
@@ -99,7 +111,7 @@ def test_the_poses_that_verify_are_no_truer_than_others(tmp_path):
 
 def test_views_are_shrunk_as_the_family_shrinks_its_images(tmp_path):
     """An area filter turns these stripes grey, and a cubic one white."""
-    stripes = np.zeros((756, 756, 3), np.uint8)
+    stripes = np.zeros((1008, 1008, 3), np.uint8)
     stripes[1::3] = 255
     means = []
     for shrink in ("area", "cubic"):

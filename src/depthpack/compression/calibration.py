@@ -29,8 +29,9 @@ from depthpack.schema.arrays import Floats, RGBImage
 from depthpack.schema.records import OutputStyle
 from depthpack.schema.sizes import Size, in_whole_patches
 
-_QUICK_SIDE, _QUICK_VIEWS = 252, 7
-"""Four times the pixels lower the error by only about 6 %."""
+_QUICK_SIDE, _QUICK_VIEWS = 336, 7
+_SMALLEST_QUICK_SIDE = 252
+"""Such views raise the error by about an eighth."""
 _LARGE_VIEWS, _SMALL_VIEWS = 16, 24
 _WAITING_TASKS = 3
 
@@ -50,7 +51,10 @@ def calibrate_quickly(weights: Weights, photos: Sequence[RGBImage], folder: Path
         if architecture.is_compressible(module):
             later(partial(save, module, inputs, _stride(inputs, outputs)))
 
-    views = _make_views(architecture, photos, _QUICK_SIDE, _QUICK_VIEWS)
+    # All the views are in memory at once, so more of them are smaller.
+    images = max(_QUICK_VIEWS, len(photos) * architecture.image_count)
+    side = max(_SMALLEST_QUICK_SIDE, math.isqrt(_QUICK_VIEWS * _QUICK_SIDE**2 // images))
+    views = _make_views(architecture, photos, side, _QUICK_VIEWS)
     reference = architecture.reference(weights, resident=False)
     reference.observe = observe
     with _run_beside(threads=2) as later, torch.inference_mode():
