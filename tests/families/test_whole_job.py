@@ -96,10 +96,17 @@ def test_the_commands_run_and_score_it(folder, tmp_path):
     depthpack("run", PHOTO, *chosen, "--format", "npz", "--out", tmp_path)
     (saved,) = tmp_path.rglob("*.npz")
     assert np.ptp(np.load(saved)["depth"]) > 0
-    chosen += ("--matrix", folder / "variants.yaml", "--reference-resolution", 56)
-    scores = depthpack("evaluate", PHOTO, *chosen, "--json")
-    (result,) = scores.json()["results"]
-    assert result["against"] == "reference" and 0 < result["abs_rel"] < 0.02
+
+    def score(precision):
+        model = ("--model", folder / "out", "--only", f"mine-*-{precision}")
+        reference = ("--matrix", folder / "variants.yaml", "--reference-resolution", 56)
+        (result,) = depthpack("evaluate", PHOTO, *model, *reference, "--json").json()["results"]
+        assert result["against"] == "reference"
+        return result["abs_rel"]
+
+    # The reference resizes the photo in its own way, so even the exact model differs from it.
+    exact = score("fp32")
+    assert 0 < exact < 0.02 and 0 < abs(score("int8") - exact) < 0.001
 
 
 def test_the_release_names_it_by_its_own_title(folder):
